@@ -1,0 +1,1 @@
+"""Daily price samples. README.md gives their origin, terms and flaws."""

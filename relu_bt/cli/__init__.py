@@ -1,0 +1,1 @@
+"""The relu-bt command: one thin module a subcommand."""

@@ -1,0 +1,1 @@
+"""Price files, the array feed and live feeds."""

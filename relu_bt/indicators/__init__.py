@@ -1,0 +1,1 @@
+"""backtrader Indicators over features."""

@@ -1,0 +1,1 @@
+"""ReLU networks: import, export and training."""

@@ -1,0 +1,1 @@
+"""Legendre handlers, the enclosure engine and the search. Knows nothing of prices."""

@@ -1,0 +1,1 @@
+from .bounds import Bound as Bound

@@ -1,0 +1,1 @@
+"""Strategies, analyzers, backtests, sweeps and live runs."""

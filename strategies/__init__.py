@@ -1,0 +1,1 @@
+"""Ready strategies, written against the public API only."""
