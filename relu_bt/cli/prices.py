@@ -1,0 +1,101 @@
+"""The options for reading price files, declared once for every command that reads one.
+
+    @reads_prices
+    def backtest(prices: Prices, reading: Reading, benchmark: str | None = None) -> None:
+        bars = reading.bars(prices)
+
+The decorator replaces the parameter `reading` by one option for each field of `Reading`. Use
+`reading.returns(path)` for a file of returns, and `reading.other_bars(path)` for a second file.
+"""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from functools import wraps
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Prices = Annotated[
+    str,
+    typer.Argument(
+        help="A price file, - for standard input, or sample:nasdaq, sample:sp500 or sample:wti.",
+        show_default=False,
+    ),
+]
+
+
+def _option(*flags: str, help: str, metavar: str | None = None) -> Any:
+    return typer.Option(
+        *flags, help=help, metavar=metavar, rich_help_panel="Reading prices", show_default=False
+    )
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The keyword arguments of `read_bars`."""
+
+    adjusted: Annotated[
+        bool,
+        _option("--adjusted/--unadjusted", help="Scale by the adjusted close (the default)."),
+    ] = True
+    day_first: Annotated[
+        bool | None,
+        _option("--day-first/--month-first", help="How to read a date such as 01/02/2024."),
+    ] = None
+    date_format: Annotated[
+        str | None,
+        _option("--date-format", metavar="FORMAT", help="Such as '%d.%m.%y %H:%M'."),
+    ] = None
+    decimal: Annotated[
+        str | None,
+        _option("--decimal", metavar="MARK", help="The decimal mark: . or ,"),
+    ] = None
+    columns: Annotated[
+        str | None,
+        _option("--columns", metavar="ROLES", help="By name or number, such as time=Day,close=5."),
+    ] = None
+    timezone: Annotated[
+        str | None,
+        _option("--timezone", metavar="ZONE", help="Such as America/New_York."),
+    ] = None
+    symbol: Annotated[
+        str | None,
+        _option("--symbol", metavar="NAME", help="The one to read from a file of several."),
+    ] = None
+
+    def bars(self, source: str) -> "pd.DataFrame":
+        from relu_bt.feeds.reader import read_bars
+
+        return read_bars(source, **asdict(self))
+
+    def other_bars(self, source: str) -> "pd.DataFrame":
+        """A second file, such as a benchmark: `--columns` and `--symbol` are the first one's."""
+        return replace(self, columns=None, symbol=None).bars(source)
+
+    def returns(self, source: str) -> "pd.Series[float]":
+        from relu_bt.feeds.reader import read_returns
+
+        options = asdict(self)
+        del options["adjusted"]
+        return read_returns(source, **options)
+
+
+def reads_prices(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives `command` the reading options, gathered in its parameter `reading`."""
+    options = inspect.signature(Reading).parameters
+    own = dict(inspect.signature(command, eval_str=True).parameters)
+    del own["reading"]
+
+    @wraps(command)
+    def with_options(**given: Any) -> None:
+        reading = Reading(**{name: given.pop(name) for name in options})
+        command(reading=reading, **given)
+
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own.values(), *options.values())]
+    with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_options.__annotations__ = {p.name: p.annotation for p in parameters}
+    return with_options
