@@ -1,0 +1,294 @@
+"""The risk metrics. To add one, write its formula here under `@metric`.
+
+It then appears in `summary`, sweeps, JSON and the page. In the formulas r is a return, T the
+target per bar, and a mean divides by all n returns.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from relu_bt.risk.record import Options, Record, Terms, Undefined, expm1
+
+Unit: TypeAlias = Literal["fraction", "ratio"]
+Formula: TypeAlias = Callable[[Record], float]
+
+# Returns taken from prices carry this much rounding, so a smaller spread is no spread.
+ROUNDING = 2.0**-50
+
+
+class Metrics(dict[str, float]):
+    """Figures by name. `reasons` says why each one that is NaN or infinite is so."""
+
+    def __init__(self, figures: Iterable[tuple[str, float]] | dict[str, float] = ()) -> None:
+        super().__init__(figures)
+        self.reasons: dict[str, str] = dict(getattr(figures, "reasons", {}))
+
+    def work_out(self, name: str, formula: Callable[[], float]) -> None:
+        try:
+            self[name] = formula()
+        except Undefined as reason:
+            self[name] = _value_of(reason)
+            self.reasons[name] = str(reason)
+
+
+class Infinite(Undefined):
+    """A figure that is not zero was divided by zero."""
+
+    def __init__(self, reason: str, sign: float) -> None:
+        super().__init__(reason)
+        self.value = math.copysign(math.inf, sign)
+
+
+def _value_of(reason: Undefined) -> float:
+    return reason.value if isinstance(reason, Infinite) else math.nan
+
+
+def ratio(top: float, bottom: float, why_zero: str) -> float:
+    if bottom:
+        return top / bottom
+    raise Infinite(why_zero, top) if top else Undefined(why_zero)
+
+
+@dataclass(eq=False, repr=False)
+class Metric:
+    """A formula over a `Record`, callable on plain returns."""
+
+    of: Formula
+    label: str
+    unit: Unit
+    sorts: bool
+
+    def __post_init__(self) -> None:
+        self.__name__, self.__doc__ = self.of.__name__, self.of.__doc__
+
+    def __call__(
+        self, returns: ArrayLike, target: float = 0.0, **options: Unpack[Options]
+    ) -> float:
+        try:
+            return self.of(Record.of_returns(returns, Terms.checked(target, **options)))
+        except Undefined as reason:
+            return _value_of(reason)
+
+    def __repr__(self) -> str:
+        return f"<metric {self.__name__}: {self.__doc__}>"
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+
+METRICS: dict[str, Metric] = {}
+
+
+def metric(label: str, unit: Unit = "ratio", sorts: bool = False) -> Callable[[Formula], Metric]:
+    def register(formula: Formula) -> Metric:
+        METRICS[formula.__name__] = Metric(formula, label, unit, sorts)
+        return METRICS[formula.__name__]
+
+    return register
+
+
+def summary(returns: ArrayLike, target: float = 0.0, **options: Unpack[Options]) -> Metrics:
+    """Every metric of simple returns. Missing returns are left out."""
+    return measure(Record.of_returns(returns, Terms.checked(target, **options)))
+
+
+def equity_summary(equity: ArrayLike, target: float = 0.0, **options: Unpack[Options]) -> Metrics:
+    """Every metric of an account whose first value is its capital. It ends if it reaches zero."""
+    return measure(Record.of_levels(equity, Terms.checked(target, **options)))
+
+
+def single_pass(equity: ArrayLike, target: float, bars_per_year: float) -> Metrics:
+    """The figures of `equity_summary` that need no sort. The terms are taken unchecked."""
+    terms = Terms(float(target), bars_per_year if bars_per_year > 0 else None)
+    return measure(Record.of_levels(equity, terms), sort=False)
+
+
+def measure(record: Record, sort: bool = True) -> Metrics:
+    figures = Metrics()
+    for name, each in METRICS.items():
+        if sort or not each.sorts:
+            try:
+                figures[name] = each.of(record)
+            except Undefined as reason:
+                figures[name], figures.reasons[name] = _value_of(reason), str(reason)
+    return figures
+
+
+NO_LOSS = "no return fell below the target"
+
+
+@metric("Total return", "fraction")
+def total_return(record: Record) -> float:
+    """prod(1 + r) - 1. Undefined, like all that compounds, past a return below -100%."""
+    return record.total_return
+
+
+@metric("Annual return", "fraction")
+def annual_return(record: Record) -> float:
+    """(1 + total return) ** (bars a year / n) - 1."""
+    return expm1(record.log_growth * record.year / record.returns.size)
+
+
+@metric("Mean return", "fraction")
+def mean_return(record: Record) -> float:
+    """mean(r)."""
+    return record.moments.mean
+
+
+@metric("Volatility", "fraction")
+def volatility(record: Record) -> float:
+    """The standard deviation of r, over n - 1. Undefined for one return."""
+    squares = record.moments.squared_deviations
+    if record.returns.size < 2:
+        raise Undefined("it takes two returns to measure a spread")
+    deviation = math.sqrt(squares / (record.returns.size - 1))
+    return deviation if deviation > ROUNDING else 0.0
+
+
+@metric("Annual volatility", "fraction")
+def annual_volatility(record: Record) -> float:
+    """volatility * sqrt(bars a year)."""
+    return volatility.of(record) * math.sqrt(record.year)
+
+
+@metric("Downside deviation", "fraction")
+def downside_deviation(record: Record) -> float:
+    """sqrt(mean(relu(T - r) ** 2)). Exactly 0 without a loss."""
+    return math.sqrt(record.moments.lower_2)
+
+
+@metric("Annual downside deviation", "fraction")
+def annual_downside_deviation(record: Record) -> float:
+    """downside deviation * sqrt(bars a year)."""
+    return downside_deviation.of(record) * math.sqrt(record.year)
+
+
+@metric("Downside potential", "fraction")
+def downside_potential(record: Record) -> float:
+    """mean(relu(T - r))."""
+    return record.moments.lower_1
+
+
+@metric("Annual downside potential", "fraction")
+def annual_downside_potential(record: Record) -> float:
+    """downside potential * bars a year."""
+    return record.moments.lower_1 * record.year
+
+
+@metric("Upside risk", "fraction")
+def upside_risk(record: Record) -> float:
+    """sqrt(mean(relu(r - T) ** 2))."""
+    return math.sqrt(record.moments.upper_2)
+
+
+@metric("Annual upside risk", "fraction")
+def annual_upside_risk(record: Record) -> float:
+    """upside risk * sqrt(bars a year)."""
+    return upside_risk.of(record) * math.sqrt(record.year)
+
+
+@metric("Upside potential", "fraction")
+def upside_potential(record: Record) -> float:
+    """mean(relu(r - T))."""
+    return record.moments.upper_1
+
+
+@metric("Annual upside potential", "fraction")
+def annual_upside_potential(record: Record) -> float:
+    """upside potential * bars a year."""
+    return record.moments.upper_1 * record.year
+
+
+@metric("Lower partial moment")
+def lower_partial_moment(record: Record) -> float:
+    """mean(relu(T - r) ** order). Order 0 is the share of returns below the target."""
+    known, order = record.moments, record.terms.order
+    if order == 3:
+        return known.lower_3
+    shortfalls = record.target - record.returns[record.returns < record.target]
+    return float(np.sum(shortfalls**order)) / record.returns.size
+
+
+def _mean_excess(record: Record) -> float:
+    # Unlike mean(r) - T, this is exactly 0 when every return is the target.
+    return record.moments.upper_1 - record.moments.lower_1
+
+
+@metric("Sharpe ratio")
+def sharpe(record: Record) -> float:
+    """mean(r - T) / volatility."""
+    return ratio(_mean_excess(record), volatility.of(record), "the returns do not vary")
+
+
+@metric("Annual Sharpe ratio")
+def annual_sharpe(record: Record) -> float:
+    """Sharpe ratio * sqrt(bars a year)."""
+    return sharpe.of(record) * math.sqrt(record.year)
+
+
+@metric("Sortino ratio")
+def sortino(record: Record) -> float:
+    """mean(r - T) / downside deviation. Infinite with gains and no loss; NaN with neither."""
+    return ratio(_mean_excess(record), downside_deviation.of(record), NO_LOSS)
+
+
+@metric("Annual Sortino ratio")
+def annual_sortino(record: Record) -> float:
+    """Sortino ratio * sqrt(bars a year)."""
+    return sortino.of(record) * math.sqrt(record.year)
+
+
+@metric("Omega ratio")
+def omega(record: Record) -> float:
+    """upside potential / downside potential."""
+    return ratio(record.moments.upper_1, record.moments.lower_1, NO_LOSS)
+
+
+@metric("Kappa ratio")
+def kappa(record: Record) -> float:
+    """mean(r - T) / lower partial moment ** (1 / order). Order 2 is Sortino; 1 is Omega - 1."""
+    if not record.terms.order:
+        raise Undefined("Kappa needs an order above 0")
+    scale = lower_partial_moment.of(record) ** (1 / record.terms.order)
+    return ratio(_mean_excess(record), scale, NO_LOSS)
+
+
+@metric("Upside-potential ratio")
+def upside_potential_ratio(record: Record) -> float:
+    """upside potential / downside deviation."""
+    return ratio(record.moments.upper_1, downside_deviation.of(record), NO_LOSS)
+
+
+@metric("Maximum drawdown", "fraction")
+def max_drawdown(record: Record) -> float:
+    """max(1 - wealth / its running peak). The starting capital is the first peak."""
+    return record.deepest_and_mean_square[0]
+
+
+@metric("Ulcer index", "fraction")
+def ulcer_index(record: Record) -> float:
+    """sqrt(mean(drawdown ** 2))."""
+    return math.sqrt(record.deepest_and_mean_square[1])
+
+
+@metric("Calmar ratio")
+def calmar(record: Record) -> float:
+    """annual return / maximum drawdown."""
+    return ratio(annual_return.of(record), max_drawdown.of(record), "there was no drawdown")
+
+
+@metric("Value at risk", "fraction", sorts=True)
+def value_at_risk(record: Record) -> float:
+    """The loss at the quantile 1 - confidence of r, interpolated. A loss is positive."""
+    return 0.0 - record.tail[0]
+
+
+@metric("Expected shortfall", "fraction", sorts=True)
+def expected_shortfall(record: Record) -> float:
+    """The mean loss of the worst 1 + floor((n - 1) * (1 - confidence)) returns."""
+    return 0.0 - record.tail[1]

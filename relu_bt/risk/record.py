@@ -1,0 +1,264 @@
+"""A track record: returns made ready for the metrics, each pass over them made once, on demand."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self, TypedDict, Unpack
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from relu_bt.errors import InputError, finite
+from relu_bt.kernels import moments
+from relu_bt.kernels.jit import Floats
+from relu_bt.risk.calendar import Calendar, calendar_of
+
+CONFIDENCE = 0.95
+ORDER = 3.0
+HIGHEST_ORDER = 50
+
+
+class Undefined(ArithmeticError):
+    """A figure has no value. The message says why."""
+
+
+class Options(TypedDict, total=False):
+    """The keywords that every metric takes."""
+
+    bars_per_year: float | None  # default: from the timestamps
+    annual_target: float | None  # in place of the per-bar `target`
+    confidence: float  # of value at risk and expected shortfall
+    order: float  # of Kappa and the lower partial moment
+
+
+@dataclass
+class Terms:
+    """What a record is measured against."""
+
+    target: float = 0.0
+    bars_per_year: float | None = None
+    annual_target: float | None = None
+    confidence: float = CONFIDENCE
+    order: float = ORDER
+
+    @classmethod
+    def checked(cls, target: float = 0.0, **options: Unpack[Options]) -> Self:
+        terms = cls(finite("target", target, -1), **options)
+        if not options:
+            return terms
+        if terms.bars_per_year is not None:
+            # NaN is what `bars_per_year` gives for undated bars, so it may be passed on.
+            undated = terms.bars_per_year != terms.bars_per_year
+            terms.bars_per_year = (
+                None if undated else finite("bars_per_year", terms.bars_per_year, 0.01)
+            )
+        if terms.annual_target is not None:
+            finite("annual_target", terms.annual_target, -0.99)
+            if target:
+                raise InputError("Give a target per bar or per year, not both.")
+        finite("confidence", terms.confidence, 0.5, 0.999999)
+        finite("order", terms.order, 0, HIGHEST_ORDER)
+        return terms
+
+
+class Moments(NamedTuple):
+    mean: float
+    squared_deviations: float
+    lower_1: float
+    lower_2: float
+    lower_3: float
+    upper_1: float
+    upper_2: float
+
+
+@dataclass
+class Record:
+    """Finite returns. `levels`, if known, are the prices or equity that they came from."""
+
+    returns: Floats
+    terms: Terms
+    source: object = None  # as the caller gave it, for its index
+    levels: Floats | None = None
+    kept: NDArray[np.intp] | None = None  # each return's row in `source`, if rows were left out
+    broken: str = ""  # why the returns cannot be compounded
+    bust: bool = False  # the last return lost everything, and any later bars were left out
+
+    @classmethod
+    def of_returns(cls, source: ArrayLike, terms: Terms) -> Self:
+        returns = _floats(source, "returns")
+        record = cls(returns, terms, source)
+        if not moments.all_above(returns, -1.0):
+            kept = np.flatnonzero(np.isfinite(returns))
+            ruins = np.flatnonzero(returns[kept] <= -1)
+            if ruins.size and returns[kept[ruins[0]]] == -1:
+                kept, record.bust = kept[: ruins[0] + 1], True
+            elif ruins.size:
+                record.broken = "a return below -100% cannot be compounded"
+            record.returns, record.kept = _read_only(returns[kept]), kept
+        returns = record.returns
+        if returns.size > 2 and returns[0] > 0.5 and moments.all_above(returns, 0.5):
+            raise InputError(
+                "Every return is above +50%, so these look like prices. Give returns as "
+                "fractions (0.01 for 1%), or use equity_summary."
+            )
+        return record
+
+    @classmethod
+    def of_levels(cls, source: ArrayLike, terms: Terms, account: bool = True) -> Self:
+        """An account ends when it reaches zero. A price goes on, but cannot be compounded."""
+        levels = _floats(source, "equity" if account else "prices")
+        if moments.all_above(levels, 0.0):
+            return cls(_returns_of(levels), terms, source, levels)
+        rows = np.flatnonzero(np.isfinite(levels))
+        levels = levels[rows]
+        ruins = np.flatnonzero(levels <= 0)
+        if np.count_nonzero(np.diff(levels < 0)) > 1 and np.abs(levels).max() < 1:
+            raise InputError(
+                "These values are small and keep changing sign, so they look like returns, not "
+                "prices or equity. Use summary, or --returns."
+            )
+        if account and ruins.size and ruins[0] == 0:
+            raise InputError(f"The starting capital must be above zero, not {levels[0]:g}.")
+        bust = bool(ruins.size and ruins[0] and (account or not levels[ruins[0] :].any()))
+        levels = _read_only(levels[: ruins[0] + 1] if bust else levels)
+        returns = _returns_of(levels)
+        valid = np.isfinite(returns)
+        broken = "a price at or below zero cannot be compounded" if ruins.size and not bust else ""
+        kept = rows[1 : levels.size][valid]
+        return cls(_read_only(returns[valid]), terms, source, levels, kept, broken, bust)
+
+    @cached_property
+    def rows(self) -> "pd.Index[Any]":
+        """The label of each row of the source: its timestamps, or else its positions."""
+        if isinstance(self.source, pd.Series | pd.DataFrame):
+            index = self.source.index
+            return index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index
+        return pd.RangeIndex(np.size(np.asarray(self.source)))
+
+    @cached_property
+    def index(self) -> "pd.Index[Any]":
+        """The label of each return."""
+        if self.kept is not None:
+            return self.rows[self.kept]
+        return self.rows if self.levels is None else self.rows[1:]
+
+    @cached_property
+    def calendar(self) -> Calendar:
+        if self.terms.bars_per_year is not None:
+            return Calendar(self.terms.bars_per_year, "as given")
+        return calendar_of(getattr(self.source, "index", None))
+
+    @cached_property
+    def year(self) -> float:
+        """Bars a year."""
+        count = self.terms.bars_per_year or self.calendar.bars_per_year
+        if math.isnan(count):
+            raise Undefined(f"{self.calendar.basis}, so bars per year must be given")
+        return count
+
+    @property
+    def target(self) -> float:
+        """Per bar. One given per year is the rate that compounds to it."""
+        if self.terms.annual_target is None:
+            return self.terms.target
+        try:
+            return math.expm1(math.log1p(self.terms.annual_target) / self.year)
+        except Undefined as reason:
+            raise InputError(f"Cannot convert a target per year: {reason}.") from None
+
+    @cached_property
+    def moments(self) -> Moments:
+        self._require_returns()
+        return Moments(*moments.partial_moments(self.returns, self.target))
+
+    @cached_property
+    def underwater(self) -> Floats:
+        """The drawdown after each return. The starting capital is the first peak."""
+        self._require_compounding()
+        out = np.empty(self.returns.size)
+        if self.levels is None:
+            moments.compounded_drawdowns(self.returns, out)
+        else:
+            moments.level_drawdowns(self.levels, out)
+        return out
+
+    @cached_property
+    def deepest_and_mean_square(self) -> tuple[float, float]:
+        return moments.deepest_and_mean_square(self.underwater)
+
+    @property
+    def total_return(self) -> float:
+        self._require_compounding()
+        if self.levels is None:
+            return expm1(self.log_growth)
+        first = self.levels.item(0)
+        return (self.levels.item(-1) - first) / first
+
+    @cached_property
+    def log_growth(self) -> float:
+        self._require_compounding()
+        if self.levels is None:
+            return moments.log_growth(self.returns)
+        growth = self.levels.item(-1) / self.levels.item(0)
+        if growth < 0:
+            raise Undefined("the account lost more than its capital")
+        return math.log(growth) if growth else -math.inf
+
+    @cached_property
+    def tail(self) -> tuple[float, float]:
+        """The quantile at 1 - confidence, and the mean of the returns up to its rank."""
+        self._require_returns()
+        rank = tail_rank(self.returns.size, self.terms.confidence)
+        inside = int(rank) + 1
+        following = min(inside, self.returns.size - 1)
+        ordered = np.partition(self.returns, following)
+        worst = ordered[:inside]
+        edge = float(worst.max())
+        quantile = edge + (rank % 1) * (ordered.item(following) - edge)
+        return quantile, min(edge, float(worst.sum()) / inside)
+
+    def _require_returns(self) -> None:
+        if not self.returns.size:
+            raise Undefined("there is no return to measure: it takes two prices")
+
+    def _require_compounding(self) -> None:
+        self._require_returns()
+        if self.broken:
+            raise Undefined(self.broken)
+
+
+def tail_rank(count: int, confidence: float) -> float:
+    """Where the tail ends among `count` sorted returns, counted from 0."""
+    # 1 - 0.9 is just under 0.1, which would put a whole rank just under its integer.
+    return round((count - 1) * (1 - confidence), 8)
+
+
+def expm1(exponent: float) -> float:
+    if exponent > 709:
+        raise Undefined("the compounded growth is too large to represent")
+    return math.expm1(exponent)
+
+
+def _returns_of(levels: Floats) -> Floats:
+    returns = np.empty(max(levels.size - 1, 0))
+    moments.level_returns(levels, returns)
+    returns.setflags(write=False)
+    return returns
+
+
+def _floats(source: ArrayLike, name: str) -> Floats:
+    try:
+        values = source.to_numpy() if isinstance(source, pd.Series) else source
+        values = np.ascontiguousarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The {name} must be numbers: {error}.") from None
+    if values.ndim != 1 and values.shape[1:] != (1,):
+        raise InputError(f"The {name} must be one series, not an array of shape {values.shape}.")
+    return _read_only(values.ravel())
+
+
+def _read_only(values: Floats) -> Floats:
+    """pandas hands out read-only arrays. Making all so spares each kernel a second compilation."""
+    values.setflags(write=False)
+    return values
