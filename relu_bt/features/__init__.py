@@ -1,0 +1,5 @@
+"""Expressions over bars: `relu(-returns(close)).mean(20)`."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,123 @@
+"""Batch and streaming evaluation. Both call the same kernels, so they agree bit for bit."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from relu_bt.errors import InputError
+from relu_bt.features.graph import Column, Node, walk
+from relu_bt.kernels.jit import Floats
+from relu_bt.kernels.windows import REGISTERS
+
+Table: TypeAlias = pd.DataFrame | Mapping[str, Any]
+
+# Bars computed at a time: intermediate values stay in the processor's cache.
+BLOCK = 8192
+
+
+def evaluate(
+    features: Sequence[Node], bars: Table, known: Mapping[Any, Floats] | None = None
+) -> list[Floats]:
+    """Each feature on every bar. `known` holds the values of parts that are already computed."""
+    known = known or {}
+    states = {node: node.op.new_state() for node in walk(features, known) if node not in known}
+    return _run(features, states, bars, known)
+
+
+def _run(
+    features: Sequence[Node], states: dict[Node, Floats], bars: Table, known: Mapping[Node, Floats]
+) -> list[Floats]:
+    read = {node: _column(bars, node.op.column) for node in states if isinstance(node.op, Column)}
+    length = len(next(iter(read.values()))) if read else len(bars[next(iter(bars))])  # type: ignore[index]
+    if any(len(values) != length for values in read.values()):
+        raise InputError("The columns of the bars differ in length.")
+    whole = {node: known[node] if node in known else np.empty(length) for node in features}
+    whole |= {each: known[each] for node in states for each in node.inputs if each in known}
+    passing = [node for node in states if node not in whole]
+    scratch = np.empty((len(passing), min(BLOCK, length)))
+    for start in range(0, length, BLOCK):
+        block = slice(start, start + BLOCK)
+        values = dict(zip(passing, scratch[:, : length - start], strict=True))
+        values |= {node: array[block] for node, array in whole.items()}
+        for node, state in states.items():
+            inputs = [read[node][block]] if node in read else [values[i] for i in node.inputs]
+            node.op.run(state, *inputs, values[node])
+    return [whole[node] for node in features]
+
+
+def _column(bars: Table, name: str) -> Floats:
+    # `in` would look through a DataFrame's columns, but not ignore their case.
+    label = next((label for label in bars if str(label).lower() == name), None)
+    if label is None:
+        raise InputError(f"The feature reads {name}, but the bars have no such column.")
+    return np.ascontiguousarray(bars[label], dtype=np.float64)  # type: ignore[index]
+
+
+class Stream:
+    """Features on one bar at a time, in O(1) a bar.
+
+    `update(bar)` opens a bar, and `update(bar, new_bar=False)` revises it as if its earlier
+    versions had never come.
+    """
+
+    def __init__(self, *features: Node) -> None:
+        self.features = features
+        self.columns = sorted(frozenset().union(*(node.columns for node in features)))
+        nodes = walk(features)
+        states = [node.op.new_state() for node in nodes]
+        edges = np.cumsum([0, *map(len, states)])
+        self._state = np.concatenate(states)
+        self._states = dict(zip(nodes, np.split(self._state, edges[1:-1]), strict=True))
+        self._registers = (edges[:-1, None] + np.arange(REGISTERS)).ravel()
+        self._before_bar = self._state[self._registers]
+
+        self._bar = np.empty(len(self.columns))
+        self._values = np.empty(len(nodes))
+        cell = {node: self._values[i : i + 1] for i, node in enumerate(nodes)}
+        self._outputs = [nodes.index(node) for node in features]
+        self._steps = []
+        for node, state in self._states.items():
+            inputs = [cell[each] for each in node.inputs]
+            if isinstance(node.op, Column):
+                inputs = [self._bar[self.columns.index(node.op.column) :][:1]]
+            step = partial(node.op.run, state, *inputs, cell[node])
+            if inputs:
+                self._steps.append(step)
+            else:
+                step()  # a constant
+
+    def update(self, bar: Mapping[str, float], new_bar: bool = True) -> list[float]:
+        """The value of each feature on `bar`, which maps column names to numbers."""
+        try:
+            return self.step([bar[name] for name in self.columns], new_bar)
+        except KeyError as error:
+            raise InputError(f"The feature reads {error}, which the bar lacks.") from None
+
+    def step(self, row: Iterable[float], new_bar: bool) -> list[float]:
+        """`update` for a bar given in the order of `columns`."""
+        for i, value in enumerate(row):
+            self._bar[i] = value
+        if new_bar:
+            self._before_bar = self._state[self._registers]
+        else:
+            self._state[self._registers] = self._before_bar
+        for step in self._steps:
+            step()
+        return [self._values.item(i) for i in self._outputs]
+
+    def prime(self, bars: Table) -> None:
+        """Takes in a history at batch speed. Its last bar can still be revised."""
+        history = {name: _column(bars, name) for name in self.columns}
+        if any(map(len, history.values())):
+            _run((), self._states, {name: values[:-1] for name, values in history.items()}, {})
+            self.step([values[-1] for values in history.values()], new_bar=True)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Pickle would turn the views into separate copies.
+        return type(self), self.features, (self._state, self._before_bar)
+
+    def __setstate__(self, saved: tuple[Floats, Floats]) -> None:
+        self._state[:], self._before_bar[:] = saved

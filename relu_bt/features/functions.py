@@ -1,0 +1,85 @@
+"""The columns and functions from which features are written."""
+
+import math
+
+from relu_bt.errors import finite
+from relu_bt.features import history, pointwise
+from relu_bt.features.expression import Feature, Operand, apply
+from relu_bt.features.graph import Column
+
+open = Feature(Column("open"))
+high = Feature(Column("high"))
+low = Feature(Column("low"))
+close = Feature(Column("close"))
+volume = Feature(Column("volume"))
+missing = Feature(pointwise.Constant(math.nan))
+
+
+def returns(price: Feature = close) -> Feature:
+    """(price - previous) / |previous|, so a rise is never a loss; missing after a zero."""
+    return apply(history.Returns(), price)
+
+
+def log_returns(price: Feature = close) -> Feature:
+    """log(price / previous); missing unless both are positive."""
+    return apply(history.LogReturns(), price)
+
+
+def relu(x: Operand) -> Feature:
+    """max(0, x). Unlike `rb.relu`, it leaves a missing value missing."""
+    return apply(pointwise.Relu(), x)
+
+
+def leaky_relu(x: Operand, slope: float = 0.01) -> Feature:
+    """x above 0, slope * x elsewhere."""
+    return apply(pointwise.LeakyRelu(finite("slope", slope)), x)
+
+
+def sqrt(x: Operand) -> Feature:
+    """Missing below 0."""
+    return apply(pointwise.Sqrt(), x)
+
+
+def log(x: Operand) -> Feature:
+    """Missing below 0, and minus infinity at 0."""
+    return apply(pointwise.Log(), x)
+
+
+def exp(x: Operand) -> Feature:
+    return apply(pointwise.Exp(), x)
+
+
+def tanh(x: Operand) -> Feature:
+    return apply(pointwise.Tanh(), x)
+
+
+def minimum(a: Operand, b: Operand) -> Feature:
+    return apply(pointwise.Minimum(), a, b)
+
+
+def maximum(a: Operand, b: Operand) -> Feature:
+    return apply(pointwise.Maximum(), a, b)
+
+
+def clip(x: Operand, least: Operand, most: Operand) -> Feature:
+    return minimum(maximum(x, least), most)
+
+
+def where(condition: Feature, then: Operand, otherwise: Operand = missing) -> Feature:
+    """`then` where the condition is above 0, else `otherwise`."""
+    return apply(pointwise.Where(), condition, then, otherwise)
+
+
+def downside_deviation(returns: Feature, period: int = 20, target: float = 0.0) -> Feature:
+    """sqrt(mean(relu(target - r)²)) over the last `period` returns."""
+    return sqrt((relu(target - returns) ** 2).mean(period))
+
+
+def sortino(returns: Feature, period: int = 20, target: float = 0.0) -> Feature:
+    """mean(r - target) over the downside deviation, per bar."""
+    return (returns - target).mean(period) / downside_deviation(returns, period, target)
+
+
+def omega(returns: Feature, period: int = 20, target: float = 0.0) -> Feature:
+    """The gains above the target over the shortfalls below it."""
+    return relu(returns - target).sum(period) / relu(target - returns).sum(period)

@@ -1,0 +1,136 @@
+"""What an expression is made of: operations, and the nodes that apply them."""
+
+from collections.abc import Callable, Container, Iterable
+from dataclasses import dataclass
+from hashlib import blake2b
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+
+import numpy as np
+
+from relu_bt.errors import InputError
+from relu_bt.kernels.jit import Floats, kernel
+from relu_bt.kernels.windows import REGISTERS
+
+if TYPE_CHECKING:
+    from relu_bt.relaxation.interpreter import Interpreter, Value
+
+MAX_DEPTH = 1_000
+LONGEST_TEXT = 400
+
+OPERATIONS: dict[str, type["Operation"]] = {}
+N = TypeVar("N", bound="Node")
+
+
+@dataclass(frozen=True)
+class Operation:
+    """One step of an expression. A subclass's dataclass fields are its parameters."""
+
+    name: ClassVar[str]
+    form: ClassVar[str]  # how it is written: {0}, {1} are its inputs and {op} is itself
+    arity: ClassVar[int | None]  # None for any number of inputs
+
+    # run(state, *inputs, out) fills `out` for any number of bars, resuming from `state`.
+    # See kernels.windows for what it may write there.
+    run: ClassVar[Callable[..., None]]
+
+    def __init_subclass__(cls, name: str = "", form: str = "", arity: int | None = 1) -> None:
+        if name:
+            cls.name, cls.form, cls.arity = name, form or f"{name}({{0}})", arity
+            OPERATIONS[name] = cls
+
+    @property
+    def delay(self) -> int:
+        """How many bars pass between its first input and its first output."""
+        return 0
+
+    def identity(self) -> bytes:
+        """Equal for operations that compute the same thing."""
+        return repr((self.name, vars(self))).encode()
+
+    def new_state(self) -> Floats:
+        return np.full(REGISTERS, np.nan)
+
+    def enclose(self, interp: "Interpreter", *inputs: "Value") -> "Value":
+        """The operation on one bar, lowered for bounds: by default, the handler of its name."""
+        lowered: Value = getattr(interp, self.name)(*inputs)
+        return lowered
+
+
+@dataclass(frozen=True)
+class Column(Operation, name="column", form="{op.column}", arity=0):
+    """A column of the bars, which the evaluator passes to `run`. An infinity in it is missing."""
+
+    column: str
+
+    @staticmethod
+    @kernel
+    def run(state: Floats, raw: Floats, out: Floats) -> None:
+        for i in range(out.size):
+            out[i] = raw[i] if abs(raw[i]) < np.inf else np.nan
+
+
+class Node:
+    """An operation and its inputs. Nodes that are written alike are equal and computed once."""
+
+    __slots__ = ("columns", "depth", "inputs", "key", "op", "warmup")
+
+    def __init__(self, op: Operation, *inputs: Self) -> None:
+        if op.arity not in (None, len(inputs)):
+            raise InputError(f"{op.name} takes {op.arity} inputs, not {len(inputs)}.")
+        self.op = op
+        self.inputs: tuple[Self, ...] = inputs
+        self.depth: int = 1 + max((node.depth for node in inputs), default=0)
+        if self.depth > MAX_DEPTH:
+            raise InputError(f"An expression can be at most {MAX_DEPTH:,} operations deep.")
+        # Bars before the first value, where no input is missing.
+        self.warmup: int = op.delay + max((node.warmup for node in inputs), default=0)
+        own = [op.column] if isinstance(op, Column) else []
+        self.columns: frozenset[str] = frozenset(own).union(*(node.columns for node in inputs))
+        parts = [op.identity(), *(node.key for node in inputs)]
+        self.key: bytes = blake2b(b"".join(parts), digest_size=16).digest()
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, int | float):
+            raise InputError("Compare a feature with <, <=, > or >=; == is not an operation.")
+        return isinstance(other, Node) and self.key == other.key
+
+    def __repr__(self) -> str:
+        texts: dict[Node, str] = {}
+        for node in walk([self]):
+            text = node.op.form.format(*(texts[each] for each in node.inputs), op=node.op)
+            texts[node] = text if len(text) <= LONGEST_TEXT else text[:LONGEST_TEXT] + "..."
+        return texts[self]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Flat, because pickle would recurse once for each level.
+        return unflatten, (type(self), flatten(self))
+
+
+def walk(roots: Iterable[N], leaves: Container[N] = ()) -> list[N]:
+    """Each node under `roots` once, inputs first, without going below `leaves`."""
+    ordered: dict[N, None] = {}
+    stack = [(root, False) for root in reversed(list(roots))]
+    while stack:
+        node, expanded = stack.pop()
+        if expanded or node in leaves:
+            ordered[node] = None
+        elif node not in ordered:
+            stack.append((node, True))
+            stack.extend((each, False) for each in reversed(node.inputs))
+    return list(ordered)
+
+
+def flatten(root: Node) -> list[tuple[Operation, list[int]]]:
+    """The steps of an expression, each with the positions of its inputs; the root is last."""
+    position = {node: i for i, node in enumerate(walk([root]))}
+    return [(node.op, [position[each] for each in node.inputs]) for node in position]
+
+
+def unflatten(kind: type[N], steps: Iterable[tuple[Operation, list[int]]]) -> N:
+    nodes: list[N] = []
+    for op, inputs in steps:
+        nodes.append(kind(op, *(nodes[i] for i in inputs)))
+    return nodes[-1]

@@ -1,0 +1,115 @@
+"""Loops that remember earlier bars.
+
+Each resumes from `state`, so that one call on many bars equals many calls on one. The first
+REGISTERS slots are all that a bar changes for good: past them it writes only where no earlier
+bar's data is still needed. Restoring the registers therefore takes a bar back in O(1).
+"""
+
+import math
+
+import numpy as np
+
+from relu_bt.kernels.jit import Floats, kernel
+
+REGISTERS = 4
+
+
+def sum_state(length: int) -> Floats:
+    state = np.zeros(REGISTERS + 4 * (length // 2 + 1))
+    state[3] = length
+    return state
+
+
+@kernel
+def rolling_sum(state: Floats, x: Floats, out: Floats) -> None:
+    """The sum of the last `length` >= 2 valid values; missing where x is.
+
+    Values arrive in blocks of half a window, so a window is the tail of the block before last,
+    the whole last block and the head of this one. Each bar extends the head, and one tail sum of
+    the last block, ready for the next. Nothing is subtracted: rounding cannot build up, a window
+    of zeros is exactly 0, and every bar costs the same.
+    """
+    count, head, last_block, length = int(state[0]), state[1], state[2], int(state[3])
+    half = length // 2
+    blocks, filled = divmod(count, half)
+    # Four buffers, by offset. tails[m] is the sum of a block's last m values.
+    values, last_values = _pair(REGISTERS, half + 1, blocks)
+    tails, last_tails = _pair(REGISTERS + 2 * (half + 1), half + 1, blocks)
+    tail = state[last_tails + filled]
+    for i in range(out.size):
+        value = x[i]
+        if math.isnan(value):
+            out[i] = np.nan
+            continue
+        # Unsigned indices spare the test for a negative one, a third of this loop's time.
+        state[np.uintp(values + filled)] = value
+        filled += 1
+        count += 1
+        head += value
+        tail += state[np.uintp(last_values + half - filled)]
+        state[np.uintp(last_tails + filled)] = tail
+        total = state[np.uintp(tails + length - half - filled)] + last_block + head
+        out[i] = total if count >= length else np.nan
+        if filled == half:
+            last_block, head, tail, filled = head, 0.0, 0.0, 0
+            values, last_values, tails, last_tails = last_values, values, last_tails, tails
+    state[0], state[1], state[2] = count, head, last_block
+
+
+@kernel
+def _pair(start: int, size: int, turn: int) -> tuple[int, int]:
+    """The offsets of two neighbouring buffers, which swap on each turn."""
+    return start + size * (turn % 2), start + size * (1 - turn % 2)
+
+
+def lag_state(bars: int) -> Floats:
+    state = np.full(REGISTERS + bars + 1, np.nan)
+    state[0] = 0
+    return state
+
+
+@kernel
+def lag(state: Floats, x: Floats, out: Floats) -> None:
+    """x as it was some bars ago. The ring has one spare slot, for the forming bar."""
+    ring, slot = state[REGISTERS:], int(state[0])
+    for i in range(out.size):
+        ring[np.uintp(slot)] = x[i]
+        slot = slot + 1 if slot + 1 < ring.size else 0
+        out[i] = ring[np.uintp(slot)]
+    state[0] = slot
+
+
+@kernel
+def hold(state: Floats, x: Floats, out: Floats) -> None:
+    """x, or its last valid value where it is missing."""
+    last = state[0]
+    for i in range(out.size):
+        if not math.isnan(x[i]):
+            last = x[i]
+        out[i] = last
+    state[0] = last
+
+
+@kernel
+def returns(state: Floats, price: Floats, out: Floats) -> None:
+    """(price - previous) / |previous| against the last valid price; missing after a zero."""
+    previous = state[0]
+    for i in range(out.size):
+        valid = math.isfinite(price[i])
+        out[i] = (price[i] - previous) / abs(previous) if valid and previous != 0 else np.nan
+        if valid:
+            previous = price[i]
+    state[0] = previous
+
+
+@kernel
+def log_returns(state: Floats, price: Floats, out: Floats) -> None:
+    """log(price / previous) against the last valid price; missing unless both are positive."""
+    previous = state[0]
+    for i in range(out.size):
+        valid = math.isfinite(price[i])
+        positive = valid and price[i] > 0 and previous > 0
+        out[i] = math.log(price[i] / previous) if positive else np.nan
+        if valid:
+            previous = price[i]
+    state[0] = previous
