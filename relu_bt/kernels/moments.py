@@ -1,4 +1,8 @@
-"""The passes over a whole record from which every risk metric follows."""
+"""The passes over a whole record from which every risk metric follows.
+
+`values` are returns or, with `levels`, the prices or equity that give one return fewer. The
+passes work a block at a time, in cache, and allocate nothing of the record's size.
+"""
 
 import math
 
@@ -8,29 +12,43 @@ from relu_bt.kernels.jit import Floats, kernel, kernel_with
 
 # Lets a sum be split across SIMD lanes. Unlike full fastmath, it leaves NaN and inf intact.
 reduction = kernel_with(fastmath={"reassoc"})
+# Without this a kernel inherits the flags of the one that first calls it.
+in_order = kernel_with(fastmath=False)
+BLOCK = 1024
 
 
 @reduction
 def partial_moments(
-    returns: Floats, target: float
+    values: Floats, levels: bool, target: float
 ) -> tuple[float, float, float, float, float, float, float]:
     """Mean, sum of squared deviations, lower moments 1 to 3 and upper moments 1 and 2."""
-    total = down1 = down2 = down3 = up1 = up2 = 0.0
-    for i in range(returns.size):
-        excess = returns[i] - target
-        down = -excess if excess < 0.0 else 0.0
-        up = excess if excess > 0.0 else 0.0
-        total += returns[i]
-        down1 += down
-        down2 += down * down
-        down3 += down * down * down
-        up1 += up
-        up2 += up * up
-    n = np.float64(returns.size)
-    mean = total / n
-    spread = 0.0
-    for i in range(returns.size):
-        spread += (returns[i] - mean) ** 2
+    n = values.size - levels
+    scratch = np.empty(BLOCK)
+    mean = spread = down1 = down2 = down3 = up1 = up2 = 0.0
+    for start in range(0, n, BLOCK):
+        size = min(BLOCK, n - start)
+        returns = values[start:]
+        if levels:
+            level_returns(returns, scratch[:size])
+            returns = scratch
+        total = 0.0
+        for i in range(size):
+            excess = returns[i] - target
+            down = -excess if excess < 0.0 else 0.0
+            up = excess if excess > 0.0 else 0.0
+            total += returns[i]
+            down1 += down
+            down2 += down * down
+            down3 += down * down * down
+            up1 += up
+            up2 += up * up
+        centre = total / size
+        for i in range(size):
+            spread += (returns[i] - centre) * (returns[i] - centre)
+        # Chan's rule joins this block's mean and spread to those before it.
+        shift, weight = centre - mean, size / (start + size)
+        mean += shift * weight
+        spread += shift * shift * start * weight
     return mean, spread, down1 / n, down2 / n, down3 / n, up1 / n, up2 / n
 
 
@@ -43,33 +61,32 @@ def all_above(values: Floats, floor: float) -> bool:
     return count == values.size
 
 
-@kernel
+@in_order
 def level_returns(levels: Floats, out: Floats) -> None:
     for i in range(out.size):
         out[i] = (levels[i + 1] - levels[i]) / abs(levels[i])
 
 
-@kernel
-def level_drawdowns(levels: Floats, out: Floats) -> None:
-    """The fall from the running peak after each bar but the first."""
-    peak = levels[0]
-    for i in range(out.size):
-        level = levels[i + 1]
-        peak = peak if peak > level else level
-        out[i] = peak
-    # Apart from the running maximum, the divisions vectorise.
-    for i in range(out.size):
-        out[i] = (out[i] - levels[i + 1]) / out[i]
+@in_order
+def drawdowns(values: Floats, levels: bool, state: float, out: Floats) -> float:
+    """Fills `out` with the fall from the running peak after each return.
 
-
-@kernel
-def compounded_drawdowns(returns: Floats, out: Floats) -> None:
-    """The same from returns. Wealth is kept as a share of its peak, so it cannot overflow."""
-    share = 1.0
-    for i in range(out.size):
-        share *= 1.0 + returns[i]
-        share = share if share < 1.0 else 1.0
-        out[i] = 1.0 - share
+    `state` starts as the first level, or as 1 for returns, and is handed back for the next block.
+    """
+    if levels:
+        for i in range(out.size):
+            state = state if state > values[i + 1] else values[i + 1]
+            out[i] = state
+        # Apart from the running maximum, the divisions vectorise.
+        for i in range(out.size):
+            out[i] = (out[i] - values[i + 1]) / out[i]
+    else:
+        # Wealth is kept as a share of its peak, so it cannot overflow.
+        for i in range(out.size):
+            state *= 1.0 + values[i]
+            state = state if state < 1.0 else 1.0
+            out[i] = 1.0 - state
+    return state
 
 
 @reduction
@@ -90,12 +107,20 @@ def log_growth(returns: Floats) -> float:
 
 
 @reduction
-def deepest_and_mean_square(drawdowns: Floats) -> tuple[float, float]:
+def deepest_and_mean_square(values: Floats, levels: bool) -> tuple[float, float]:
+    """Of the drawdowns."""
+    n = values.size - levels
+    falls = np.empty(BLOCK)
     # Floats that are not negative order as their bits do, and an integer maximum vectorises.
-    bits = drawdowns.view(np.int64)
+    bits = falls.view(np.int64)
+    state = values[0] if levels else 1.0
     deepest = 0
     squares = 0.0
-    for i in range(drawdowns.size):
-        deepest = max(deepest, bits[i])
-        squares += drawdowns[i] * drawdowns[i]
-    return float(np.int64(deepest).view(np.float64)), squares / drawdowns.size
+    for start in range(0, n, BLOCK):
+        size = min(BLOCK, n - start)
+        state = drawdowns(values[start:], levels, state, falls[:size])
+        for i in range(size):
+            deepest = max(deepest, bits[i])
+            squares += falls[i] * falls[i]
+    bits[0] = deepest
+    return falls[0], squares / n

@@ -131,7 +131,7 @@ def total_return(record: Record) -> float:
 @metric("Annual return", "fraction")
 def annual_return(record: Record) -> float:
     """(1 + total return) ** (bars a year / n) - 1."""
-    return expm1(record.log_growth * record.year / record.returns.size)
+    return expm1(record.log_growth * record.year / record.count)
 
 
 @metric("Mean return", "fraction")
@@ -144,9 +144,9 @@ def mean_return(record: Record) -> float:
 def volatility(record: Record) -> float:
     """The standard deviation of r, over n - 1. Undefined for one return."""
     squares = record.moments.squared_deviations
-    if record.returns.size < 2:
+    if record.count < 2:
         raise Undefined("it takes two returns to measure a spread")
-    deviation = math.sqrt(squares / (record.returns.size - 1))
+    deviation = math.sqrt(squares / (record.count - 1))
     return deviation if deviation > ROUNDING else 0.0
 
 
@@ -211,7 +211,7 @@ def lower_partial_moment(record: Record) -> float:
     if order == 3:
         return known.lower_3
     shortfalls = record.target - record.returns[record.returns < record.target]
-    return float(np.sum(shortfalls**order)) / record.returns.size
+    return float(np.sum(shortfalls**order)) / record.count
 
 
 def _mean_excess(record: Record) -> float:

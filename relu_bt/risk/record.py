@@ -74,20 +74,20 @@ class Moments(NamedTuple):
 
 @dataclass
 class Record:
-    """Finite returns. `levels`, if known, are the prices or equity that they came from."""
+    """Finite returns or, with `levels`, the prices or equity that give them."""
 
-    returns: Floats
+    values: Floats
+    levels: bool
     terms: Terms
     source: object = None  # as the caller gave it, for its index
-    levels: Floats | None = None
-    kept: NDArray[np.intp] | None = None  # each return's row in `source`, if rows were left out
+    kept: NDArray[np.intp] | None = None  # each value's row in `source`, if rows were left out
     broken: str = ""  # why the returns cannot be compounded
     bust: bool = False  # the last return lost everything, and any later bars were left out
 
     @classmethod
     def of_returns(cls, source: ArrayLike, terms: Terms) -> Self:
         returns = _floats(source, "returns")
-        record = cls(returns, terms, source)
+        record = cls(returns, False, terms, source)
         if not moments.all_above(returns, -1.0):
             kept = np.flatnonzero(np.isfinite(returns))
             ruins = np.flatnonzero(returns[kept] <= -1)
@@ -95,8 +95,8 @@ class Record:
                 kept, record.bust = kept[: ruins[0] + 1], True
             elif ruins.size:
                 record.broken = "a return below -100% cannot be compounded"
-            record.returns, record.kept = _read_only(returns[kept]), kept
-        returns = record.returns
+            record.values, record.kept = _read_only(returns[kept]), kept
+        returns = record.values
         if returns.size > 2 and returns[0] > 0.5 and moments.all_above(returns, 0.5):
             raise InputError(
                 "Every return is above +50%, so these look like prices. Give returns as "
@@ -109,7 +109,7 @@ class Record:
         """An account ends when it reaches zero. A price goes on, but cannot be compounded."""
         levels = _floats(source, "equity" if account else "prices")
         if moments.all_above(levels, 0.0):
-            return cls(_returns_of(levels), terms, source, levels)
+            return cls(levels, True, terms, source)
         rows = np.flatnonzero(np.isfinite(levels))
         levels = levels[rows]
         ruins = np.flatnonzero(levels <= 0)
@@ -120,28 +120,37 @@ class Record:
             )
         if account and ruins.size and ruins[0] == 0:
             raise InputError(f"The starting capital must be above zero, not {levels[0]:g}.")
-        bust = bool(ruins.size and ruins[0] and (account or not levels[ruins[0] :].any()))
-        levels = _read_only(levels[: ruins[0] + 1] if bust else levels)
-        returns = _returns_of(levels)
+        if not ruins.size:
+            return cls(_read_only(levels), True, terms, source, rows)
+        if account or (ruins[0] and not levels[ruins[0] :].any()):
+            end = ruins[0] + 1
+            return cls(_read_only(levels[:end]), True, terms, source, rows[:end], bust=True)
+        returns = _returns_of(_read_only(levels))
         valid = np.isfinite(returns)
-        broken = "a price at or below zero cannot be compounded" if ruins.size and not bust else ""
-        kept = rows[1 : levels.size][valid]
-        return cls(_read_only(returns[valid]), terms, source, levels, kept, broken, bust)
+        broken = "a price at or below zero cannot be compounded"
+        return cls(_read_only(returns[valid]), False, terms, source, rows[1:][valid], broken)
+
+    def __post_init__(self) -> None:
+        self.count = max(self.values.size - self.levels, 0)  # of returns
 
     @cached_property
-    def rows(self) -> "pd.Index[Any]":
-        """The label of each row of the source: its timestamps, or else its positions."""
+    def returns(self) -> Floats:
+        return _returns_of(self.values) if self.levels else self.values
+
+    @cached_property
+    def labels(self) -> "pd.Index[Any]":
+        """Of each value: its timestamp, or else its position in the source."""
         if isinstance(self.source, pd.Series | pd.DataFrame):
-            index = self.source.index
-            return index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index
-        return pd.RangeIndex(np.size(np.asarray(self.source)))
+            rows = self.source.index
+            rows = rows.to_timestamp() if isinstance(rows, pd.PeriodIndex) else rows
+        else:
+            rows = pd.RangeIndex(np.size(np.asarray(self.source)))
+        return rows if self.kept is None else rows[self.kept]
 
-    @cached_property
+    @property
     def index(self) -> "pd.Index[Any]":
         """The label of each return."""
-        if self.kept is not None:
-            return self.rows[self.kept]
-        return self.rows if self.levels is None else self.rows[1:]
+        return self.labels[int(self.levels) :]
 
     @cached_property
     def calendar(self) -> Calendar:
@@ -170,37 +179,35 @@ class Record:
     @cached_property
     def moments(self) -> Moments:
         self._require_returns()
-        return Moments(*moments.partial_moments(self.returns, self.target))
+        return Moments(*moments.partial_moments(self.values, self.levels, self.target))
 
     @cached_property
     def underwater(self) -> Floats:
         """The drawdown after each return. The starting capital is the first peak."""
         self._require_compounding()
-        out = np.empty(self.returns.size)
-        if self.levels is None:
-            moments.compounded_drawdowns(self.returns, out)
-        else:
-            moments.level_drawdowns(self.levels, out)
+        out = np.empty(self.count)
+        moments.drawdowns(self.values, self.levels, self.values[0] if self.levels else 1.0, out)
         return out
 
     @cached_property
     def deepest_and_mean_square(self) -> tuple[float, float]:
-        return moments.deepest_and_mean_square(self.underwater)
+        self._require_compounding()
+        return moments.deepest_and_mean_square(self.values, self.levels)
 
     @property
     def total_return(self) -> float:
         self._require_compounding()
-        if self.levels is None:
+        if not self.levels:
             return expm1(self.log_growth)
-        first = self.levels.item(0)
-        return (self.levels.item(-1) - first) / first
+        first = self.values.item(0)
+        return (self.values.item(-1) - first) / first
 
     @cached_property
     def log_growth(self) -> float:
         self._require_compounding()
-        if self.levels is None:
-            return moments.log_growth(self.returns)
-        growth = self.levels.item(-1) / self.levels.item(0)
+        if not self.levels:
+            return moments.log_growth(self.values)
+        growth = self.values.item(-1) / self.values.item(0)
         if growth < 0:
             raise Undefined("the account lost more than its capital")
         return math.log(growth) if growth else -math.inf
@@ -209,9 +216,9 @@ class Record:
     def tail(self) -> tuple[float, float]:
         """The quantile at 1 - confidence, and the mean of the returns up to its rank."""
         self._require_returns()
-        rank = tail_rank(self.returns.size, self.terms.confidence)
+        rank = tail_rank(self.count, self.terms.confidence)
         inside = int(rank) + 1
-        following = min(inside, self.returns.size - 1)
+        following = min(inside, self.count - 1)
         ordered = np.partition(self.returns, following)
         worst = ordered[:inside]
         edge = float(worst.max())
@@ -219,7 +226,7 @@ class Record:
         return quantile, min(edge, float(worst.sum()) / inside)
 
     def _require_returns(self) -> None:
-        if not self.returns.size:
+        if not self.count:
             raise Undefined("there is no return to measure: it takes two prices")
 
     def _require_compounding(self) -> None:
