@@ -19,45 +19,61 @@ from numpy.typing import NDArray
 from relu_bt.kernels.jit import Floats, kernel
 from relu_bt.models.layers import Activation, Layer
 
-LANES = 64  # rows at a time: enough independent sums to hide the latency of a multiply-add
+# A tile of GROUP neurons by LANES rows has enough sums to hide the latency of a multiply-add,
+# and few enough to stay in registers.
+GROUP = 4
+LANES = 16
 PRODUCTS_A_CALL = 1 << 30  # a fraction of a second, after which Python can notice Ctrl-C
 
 ACTIVATIONS = get_args(Activation)
 RELU, LEAKY_RELU, TANH, SIGMOID = map(ACTIVATIONS.index, ("relu", "leaky_relu", "tanh", "sigmoid"))
+BIAS, DIVISOR, SLOPE = 0, GROUP, 2 * GROUP  # columns of a group's constants
 
 
 class ForwardPass:
-    """The layers as one list of neurons, each a sum over its non-zero weights."""
+    """The layers as one list of groups of neurons, each with the values that it reads."""
 
     def __init__(self, n_inputs: int, layers: Sequence[Layer]) -> None:
-        starts = np.cumsum([0, n_inputs, *(layer.width for layer in layers)])
-        counts, sources, weights, neurons = [], [], [], []
+        places = [np.arange(n_inputs)]  # of each value's neurons, in the kernel's memory
+        starts, sources, weights, constants, kinds = [0], [], [], [], []
         for layer in layers:
-            read = np.concatenate([np.arange(starts[i], starts[i + 1]) for i in layer.reads])
-            used = layer.weights != 0
-            counts.append(used.sum(axis=1))
-            sources.append(read[used.nonzero()[1]])
-            weights.append(layer.weights[used])
-            divisor = 1.0 if layer.divisor is None else layer.divisor
-            columns = layer.bias, divisor, ACTIVATIONS.index(layer.activation), layer.slope
-            neurons.append(np.column_stack(np.broadcast_arrays(*columns)))
+            read = np.concatenate([places[value] for value in layer.reads])
+            places.append(n_inputs + GROUP * len(kinds) + np.arange(layer.width))
+            divisor = np.ones(layer.width) if layer.divisor is None else layer.divisor
+            for first in range(0, layer.width, GROUP):
+                # A short last group repeats its last neuron.
+                group = np.minimum(np.arange(first, first + GROUP), layer.width - 1)
+                used = layer.weights[group].any(axis=0)
+                starts.append(starts[-1] + used.sum())
+                sources.append(read[used])
+                weights.append(layer.weights[group].T[used])
+                constants.append([*layer.bias[group], *divisor[group], layer.slope])
+                kinds.append(ACTIVATIONS.index(layer.activation))
         self._tables = (
-            np.concatenate([[0], *counts]).cumsum(),
-            np.concatenate(sources).astype(np.int32),
-            np.concatenate(weights),
-            np.concatenate(neurons),
+            np.array(starts),
+            np.concatenate(sources),
+            np.concatenate(weights, axis=None),
+            np.array(constants),
+            np.array(kinds),
+            n_inputs,
+            int(places[-1][0]),
         )
-        self._rows_a_call = PRODUCTS_A_CALL // sum(layer.weights.size for layer in layers)
+        self._rows_a_call = PRODUCTS_A_CALL // (GROUP * (starts[-1] + len(starts)))
 
-    def __call__(self, rows: Floats, out: Floats) -> None:
-        for start in range(0, len(rows), self._rows_a_call):
-            stop = start + self._rows_a_call
-            _forward(*self._tables, rows[start:stop], out[start:stop])
+    def __call__(self, x: Floats, row_step: int, input_step: int, out: Floats) -> None:
+        """Fills the rows of `out`. Input i of a row is `x[row * row_step + i * input_step]`."""
+        if len(out) <= self._rows_a_call:
+            _forward(*self._tables, x, row_step, input_step, out)
+            return
+        for start in range(0, len(out), self._rows_a_call):
+            self(x[start * row_step :], row_step, input_step, out[start:][: self._rows_a_call])
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _weighted_sum(_: Any, values: Any, into: Any, sources: Any, weights: Any, bias: Any) -> Any:
-    """`values[into] = bias + sum(weights[k] * values[sources[k]])`, with the sums in registers.
+def _multiply_add(
+    _: Any, values: Any, into: Any, sources: Any, weights: Any, start: Any, stop: Any
+) -> Any:
+    """`values[into + j] += weights[k * GROUP + j] * values[sources[k]]`, for k in start:stop.
 
     Written as vector instructions, as the compiler keeps the sums of a plain loop in memory.
     """
@@ -68,69 +84,88 @@ def _weighted_sum(_: Any, values: Any, into: Any, sources: Any, weights: Any, bi
             builder.module, ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{LANES}f64"
         )
         values, sources, weights = (
-            context.make_array(signature.args[i])(context, builder, arguments[i]) for i in (0, 2, 3)
+            context.make_array(signature.args[i])(context, builder, arguments[i]).data
+            for i in (0, 2, 3)
         )
-        rows = builder.bitcast(values.data, vector.as_pointer())
+        values = builder.bitcast(values, vector.as_pointer())
+        into, start, stop = arguments[1], arguments[4], arguments[5]
+
+        def at(array: Any, index: Any, offset: int = 0) -> Any:
+            return builder.gep(array, [builder.add(index, index.type(offset))])
 
         def spread(scalar: Any) -> Any:
             first = builder.insert_element(vector(None), scalar, ir.IntType(32)(0))
             return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
 
-        total = cgutils.alloca_once_value(builder, spread(arguments[4]))
-        with cgutils.for_range(builder, weights.nitems) as loop:
-            weight = spread(builder.load(builder.gep(weights.data, [loop.index])))
-            source = builder.load(builder.gep(sources.data, [loop.index]))
-            row = builder.load(builder.gep(rows, [source]), align=8)
-            builder.store(builder.call(fused, [weight, row, builder.load(total)]), total)
-        builder.store(builder.load(total), builder.gep(rows, [arguments[1]]), align=8)
+        sums = [
+            cgutils.alloca_once_value(builder, builder.load(at(values, into, j), align=8))
+            for j in range(GROUP)
+        ]
+        with cgutils.for_range(builder, stop, start) as loop:
+            k = loop.index
+            x = builder.load(at(values, builder.load(at(sources, k))), align=8)
+            for j, total in enumerate(sums):
+                weight = spread(builder.load(at(weights, builder.mul(k, k.type(GROUP)), j)))
+                builder.store(builder.call(fused, [weight, x, builder.load(total)]), total)
+        for j, total in enumerate(sums):
+            builder.store(builder.load(total), at(values, into, j), align=8)
 
-    return types.void(values, into, sources, weights, bias), generate
+    return types.void(values, into, sources, weights, start, stop), generate
 
 
 @kernel
 def _forward(
     starts: NDArray[np.int64],
-    sources: NDArray[np.int32],
+    sources: NDArray[np.int64],
     weights: Floats,
-    neurons: Floats,
-    rows: Floats,
+    constants: Floats,
+    kinds: NDArray[np.int64],
+    n_inputs: int,
+    first_output: int,
+    x: Floats,
+    row_step: int,
+    input_step: int,
     out: Floats,
 ) -> None:
-    n_inputs, n_outputs = rows.shape[1], out.shape[1]
-    n_values = n_inputs + len(neurons)
-    # Aligned to a cache line, or every vector load would touch two.
-    memory = np.zeros(n_values * LANES + 8)
-    skip = -(np.int64(memory.ctypes.data) // 8) % 8
-    values = memory[skip : skip + n_values * LANES].reshape(n_values, LANES)
+    memory = np.zeros((n_inputs + GROUP * len(kinds)) * LANES + 8)
+    values = memory[-(np.int64(memory.ctypes.data) // 8) % 8 :]  # aligned to a cache line
     missing = np.empty(LANES)
-    for first in range(0, len(rows), LANES):
-        count = min(LANES, len(rows) - first)
-        for lane in range(count):
-            missing[lane] = 0.0
+    for first in range(0, len(out), LANES):
+        count = min(LANES, len(out) - first)
         for i in range(n_inputs):
             for lane in range(count):
-                x = rows[first + lane, i]
-                values[i, lane] = x
-                missing[lane] += x - x  # NaN from a NaN or an infinity, else 0
-        for n in range(len(neurons)):
-            bias, divisor, kind, slope = neurons[n, 0], neurons[n, 1], neurons[n, 2], neurons[n, 3]
-            at, terms = n_inputs + n, slice(starts[n], starts[n + 1])
-            _weighted_sum(values, at, sources[terms], weights[terms], bias)
-            if divisor != 1.0:
+                at = np.uintp((first + lane) * row_step + i * input_step)
+                values[np.uintp(i * LANES + lane)] = x[at]
+        missing.fill(0.0)
+        for i in range(n_inputs):
+            for lane in range(LANES):
+                missing[lane] += 0.0 * values[np.uintp(i * LANES + lane)]  # NaN unless finite
+        for group, kind in enumerate(kinds):
+            into = n_inputs + GROUP * group
+            tile = values[into * LANES :]
+            for j in range(GROUP):
+                bias = constants[group, BIAS + j]
                 for lane in range(LANES):
-                    values[at, lane] /= divisor
+                    tile[j * LANES + lane] = bias
+            _multiply_add(values, into, sources, weights, starts[group], starts[group + 1])
+            for j in range(GROUP):
+                divisor = constants[group, DIVISOR + j]
+                if divisor != 1.0:
+                    for lane in range(LANES):
+                        tile[j * LANES + lane] /= divisor
             if kind == RELU:
-                for lane in range(LANES):
-                    values[at, lane] = 0.0 if values[at, lane] <= 0.0 else values[at, lane]
+                for i in range(GROUP * LANES):
+                    tile[i] = 0.0 if tile[i] <= 0.0 else tile[i]
             elif kind == LEAKY_RELU:
-                for lane in range(LANES):
-                    values[at, lane] *= slope if values[at, lane] < 0.0 else 1.0
+                slope = constants[group, SLOPE]
+                for i in range(GROUP * LANES):
+                    tile[i] *= slope if tile[i] < 0.0 else 1.0
             elif kind == TANH:
-                for lane in range(count):
-                    values[at, lane] = math.tanh(values[at, lane])
+                for i in range(GROUP * LANES):
+                    tile[i] = math.tanh(tile[i])
             elif kind == SIGMOID:
-                for lane in range(count):
-                    values[at, lane] = 1.0 / (1.0 + math.exp(-values[at, lane]))
-        for j in range(n_outputs):
+                for i in range(GROUP * LANES):
+                    tile[i] = 1.0 / (1.0 + math.exp(-tile[i]))
+        for j in range(out.shape[1]):
             for lane in range(count):
-                out[first + lane, j] = values[n_values - n_outputs + j, lane] + missing[lane]
+                out[first + lane, j] = values[(first_output + j) * LANES + lane] + missing[lane]

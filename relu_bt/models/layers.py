@@ -1,13 +1,17 @@
 """The one kind of layer from which every network is made."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from relu_bt.errors import InputError
 from relu_bt.kernels.jit import Floats
+
+if TYPE_CHECKING:
+    from relu_bt.relaxation.interpreter import Interpreter, Value
 
 Activation: TypeAlias = Literal["identity", "relu", "leaky_relu", "tanh", "sigmoid"]
 
@@ -36,6 +40,16 @@ class Layer:
     def width(self) -> int:
         return len(self.bias)
 
+    def enclose(self, interp: "Interpreter", values: "Sequence[Value]") -> "Value":
+        """The layer before its activation."""
+        total = interp.affine(interp.concat([values[i] for i in self.reads]), self.weights, self.bias)
+        return total if self.divisor is None else interp.div(total, self.divisor)
+
+    def activate(self, interp: "Interpreter", x: "Value") -> "Value":
+        if self.activation == "leaky_relu":
+            return interp.leaky_relu(x, self.slope)
+        return x if self.activation == "identity" else getattr(interp, self.activation)(x)
+
 
 def numbers(name: str, values: ArrayLike) -> Floats:
     """A read-only float64 copy of finite `values`."""
@@ -49,7 +63,7 @@ def numbers(name: str, values: ArrayLike) -> Floats:
     return array
 
 
-def check_size(n_layers: int, width: int, n_weights: int) -> None:
+def check_size(n_layers: int = 0, width: int = 0, n_weights: int = 0) -> None:
     for count, most, what in (
         (n_layers, MOST_LAYERS, "layers"),
         (width, MOST_WIDTH, "values in one layer"),
@@ -59,7 +73,7 @@ def check_size(n_layers: int, width: int, n_weights: int) -> None:
             raise InputError(f"The network is too large: it has more than {most:,} {what}.")
 
 
-def dense_layers(weights: "list[ArrayLike]", biases: "list[ArrayLike]") -> list[Layer]:
+def dense_layers(weights: list[ArrayLike], biases: list[ArrayLike]) -> list[Layer]:
     """A chain of layers with a ReLU between each and the next."""
     if len(weights) != len(biases) or not weights:
         raise InputError(
