@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.tseries.frequencies import to_offset
 
 YEAR_DAYS = 365.25
 SESSION_HOURS = 6.5  # assumed when the bars cover less than one day
@@ -53,6 +55,16 @@ def calendar_of(index: object) -> Calendar:
         if least <= step <= most:
             return Calendar(float(count), name)
     return Calendar((len(ticks) - 1) * YEAR_DAYS * day / float(np.ptp(ticks)), "the observed rate")
+
+
+def label_before(labels: "pd.Index[Any]") -> Any:
+    """Where the first of a series of returns began: one bar before its label."""
+    if not isinstance(labels, pd.DatetimeIndex):
+        return labels[0] - 1 if pd.api.types.is_integer_dtype(labels) else "start"
+    first = labels[:12]
+    if len(first) > 2 and (frequency := pd.infer_freq(first)):
+        return first[0] - to_offset(frequency)
+    return first[0] - ((first[1:] - first[:-1]).min() if len(first) > 1 else pd.Timedelta(days=1))
 
 
 def _median(values: NDArray[np.int64]) -> int:

@@ -5,53 +5,21 @@ target per bar, and a mean divides by all n returns.
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, Unpack
+from typing import TypeAlias, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from relu_bt.risk.record import Options, Record, Terms, Undefined, expm1
+from relu_bt.risk.figures import CAPTIONS, Caption, Undefined, Unit, ratio
+from relu_bt.risk.figures import Metrics as Metrics
+from relu_bt.risk.record import Options, Record, Terms, expm1
 
-Unit: TypeAlias = Literal["fraction", "ratio"]
 Formula: TypeAlias = Callable[[Record], float]
 
 # Returns taken from prices carry this much rounding, so a smaller spread is no spread.
 ROUNDING = 2.0**-50
-
-
-class Metrics(dict[str, float]):
-    """Figures by name. `reasons` says why each one that is NaN or infinite is so."""
-
-    def __init__(self, figures: Iterable[tuple[str, float]] | dict[str, float] = ()) -> None:
-        super().__init__(figures)
-        self.reasons: dict[str, str] = dict(getattr(figures, "reasons", {}))
-
-    def work_out(self, name: str, formula: Callable[[], float]) -> None:
-        try:
-            self[name] = formula()
-        except Undefined as reason:
-            self[name] = _value_of(reason)
-            self.reasons[name] = str(reason)
-
-
-class Infinite(Undefined):
-    """A figure that is not zero was divided by zero."""
-
-    def __init__(self, reason: str, sign: float) -> None:
-        super().__init__(reason)
-        self.value = math.copysign(math.inf, sign)
-
-
-def _value_of(reason: Undefined) -> float:
-    return reason.value if isinstance(reason, Infinite) else math.nan
-
-
-def ratio(top: float, bottom: float, why_zero: str) -> float:
-    if bottom:
-        return top / bottom
-    raise Infinite(why_zero, top) if top else Undefined(why_zero)
 
 
 @dataclass(eq=False, repr=False)
@@ -59,8 +27,6 @@ class Metric:
     """A formula over a `Record`, callable on plain returns."""
 
     of: Formula
-    label: str
-    unit: Unit
     sorts: bool
 
     def __post_init__(self) -> None:
@@ -72,7 +38,7 @@ class Metric:
         try:
             return self.of(Record.of_returns(returns, Terms.checked(target, **options)))
         except Undefined as reason:
-            return _value_of(reason)
+            return reason.value
 
     def __repr__(self) -> str:
         return f"<metric {self.__name__}: {self.__doc__}>"
@@ -86,7 +52,8 @@ METRICS: dict[str, Metric] = {}
 
 def metric(label: str, unit: Unit = "ratio", sorts: bool = False) -> Callable[[Formula], Metric]:
     def register(formula: Formula) -> Metric:
-        METRICS[formula.__name__] = Metric(formula, label, unit, sorts)
+        CAPTIONS[formula.__name__] = Caption(label, unit)
+        METRICS[formula.__name__] = Metric(formula, sorts)
         return METRICS[formula.__name__]
 
     return register
@@ -112,10 +79,11 @@ def measure(record: Record, sort: bool = True) -> Metrics:
     figures = Metrics()
     for name, each in METRICS.items():
         if sort or not each.sorts:
+            # `work_out`, without the cost of two more calls for each figure of a sweep.
             try:
                 figures[name] = each.of(record)
             except Undefined as reason:
-                figures[name], figures.reasons[name] = _value_of(reason), str(reason)
+                figures[name], figures.reasons[name] = reason.value, str(reason)
     return figures
 
 

@@ -12,15 +12,13 @@ from numpy.typing import ArrayLike, NDArray
 from relu_bt.errors import InputError, finite
 from relu_bt.kernels import moments
 from relu_bt.kernels.jit import Floats
-from relu_bt.risk.calendar import Calendar, calendar_of
+from relu_bt.risk.calendar import Calendar, calendar_of, label_before
+from relu_bt.risk.figures import Undefined
 
 CONFIDENCE = 0.95
 ORDER = 3.0
 HIGHEST_ORDER = 50
-
-
-class Undefined(ArithmeticError):
-    """A figure has no value. The message says why."""
+BELOW_ZERO = "a price at or below zero cannot be compounded"
 
 
 class Options(TypedDict, total=False):
@@ -86,7 +84,7 @@ class Record:
 
     @classmethod
     def of_returns(cls, source: ArrayLike, terms: Terms) -> Self:
-        returns = _floats(source, "returns")
+        returns = floats(source, "returns")
         record = cls(returns, False, terms, source)
         if not moments.all_above(returns, -1.0):
             kept = np.flatnonzero(np.isfinite(returns))
@@ -107,7 +105,7 @@ class Record:
     @classmethod
     def of_levels(cls, source: ArrayLike, terms: Terms, account: bool = True) -> Self:
         """An account ends when it reaches zero. A price goes on, but cannot be compounded."""
-        levels = _floats(source, "equity" if account else "prices")
+        levels = floats(source, "equity" if account else "prices")
         if moments.all_above(levels, 0.0):
             return cls(levels, True, terms, source)
         rows = np.flatnonzero(np.isfinite(levels))
@@ -127,8 +125,13 @@ class Record:
             return cls(_read_only(levels[:end]), True, terms, source, rows[:end], bust=True)
         returns = _returns_of(_read_only(levels))
         valid = np.isfinite(returns)
-        broken = "a price at or below zero cannot be compounded"
-        return cls(_read_only(returns[valid]), False, terms, source, rows[1:][valid], broken)
+        return cls(_read_only(returns[valid]), False, terms, source, rows[1:][valid], BELOW_ZERO)
+
+    def redrawn(self, returns: Floats) -> "Record":
+        """Other returns, measured as these are."""
+        record = Record(_read_only(returns), False, self.terms, broken=self.broken)
+        record.calendar = self.calendar
+        return record
 
     def __post_init__(self) -> None:
         self.count = max(self.values.size - self.levels, 0)  # of returns
@@ -151,6 +154,16 @@ class Record:
     def index(self) -> "pd.Index[Any]":
         """The label of each return."""
         return self.labels[int(self.levels) :]
+
+    @cached_property
+    def wealth(self) -> "pd.Series[float]":
+        """The levels, or what 1 grows to. It has one row more than there are returns."""
+        self._require_compounding()
+        if self.levels:
+            return pd.Series(self.values, self.labels)
+        with np.errstate(over="ignore"):
+            growth = np.cumprod(np.append(1.0, 1 + self.values))
+        return pd.Series(growth, self.labels.insert(0, label_before(self.labels)))
 
     @cached_property
     def calendar(self) -> Calendar:
@@ -254,7 +267,7 @@ def _returns_of(levels: Floats) -> Floats:
     return returns
 
 
-def _floats(source: ArrayLike, name: str) -> Floats:
+def floats(source: ArrayLike, name: str) -> Floats:
     try:
         values = source.to_numpy() if isinstance(source, pd.Series) else source
         values = np.ascontiguousarray(values, dtype=np.float64)

@@ -1,0 +1,80 @@
+"""The parts that a view is made of. They hold plain text; the terminal and the page escape it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    key: str = ""  # where the JSON holds this figure, such as "metrics.sortino"
+    shade: float = 0.0  # from -1, red, to 1, green
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first column holds labels. A row of one cell is a subheading."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell | str]]
+    notes: Sequence[str] = ()
+    wide: bool = False  # on the page, other tables stand two abreast
+
+    @property
+    def cells(self) -> list[list[Cell]]:
+        return [[c if isinstance(c, Cell) else Cell(c) for c in row] for row in self.rows]
+
+
+@dataclass(frozen=True)
+class Facts:
+    title: str
+    items: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    warning: bool = False
+
+
+@dataclass(frozen=True)
+class Card:
+    label: str
+    value: Cell
+    beside: str = ""
+
+
+@dataclass(frozen=True)
+class Cards:
+    cards: Sequence[Card]
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Traces and layout as plotly.js takes them; see `charts`. The terminal leaves charts out."""
+
+    title: str
+    caption: str
+    traces: Sequence[dict[str, Any]]
+    layout: dict[str, Any]
+    height: int = 260
+    wide: bool = True
+
+
+Block: TypeAlias = Table | Facts | Text | Cards | Chart
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Page:
+    kind: str  # such as "Backtest"
+    title: str
+    subtitle: str
+    sections: Sequence[Section]

@@ -1,0 +1,104 @@
+"""Charts as the plain dictionaries that plotly.js draws. page.js holds their common look."""
+
+import html
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from relu_bt.kernels.jit import Floats
+
+Trace: TypeAlias = dict[str, Any]
+
+INK = "#1d4e89"
+GREY = "#9aa3ad"
+RED = "#b9352b"
+GREEN = "#1b7f5a"
+AMBER = "#c77d0a"
+MOST_POINTS = 6000
+
+
+def extremes(values: Floats, most: int = MOST_POINTS) -> NDArray[np.intp]:
+    """About `most` positions: both ends, and the lowest and highest of each stretch between."""
+    if values.size <= most:
+        return np.arange(values.size)
+    width = -(-2 * values.size // most)
+    stretches = np.pad(values, (0, -values.size % width), mode="edge").reshape(-1, width)
+    drawn = np.isfinite(stretches)
+    lowest = np.where(drawn, stretches, np.inf).argmin(axis=1)
+    highest = np.where(drawn, stretches, -np.inf).argmax(axis=1)
+    starts = np.arange(0, values.size, width)
+    return np.unique(np.concatenate([[0, values.size - 1], starts + lowest, starts + highest]))
+
+
+def numbers(values: ArrayLike) -> list[float | None]:
+    """What is not finite becomes a gap."""
+    array = np.asarray(values, dtype=np.float64)
+    return np.where(np.isfinite(array), array, np.array(None)).tolist()  # type: ignore[no-any-return]
+
+
+def positions(index: "pd.Index[Any]") -> list[Any]:
+    """Timestamps on their own clock, as plotly knows no time zones."""
+    if isinstance(index, pd.DatetimeIndex):
+        return list(np.datetime_as_string(index.tz_localize(None).to_numpy(), unit="auto"))
+    if pd.api.types.is_numeric_dtype(index):
+        return numbers(index)
+    return [plain(label) for label in index]
+
+
+def plain(text: object) -> str:
+    """plotly reads tags in any text that it draws."""
+    return html.escape(str(text), quote=False)
+
+
+def line(series: "pd.Series[float]", name: str, colour: str = INK, **style: Any) -> Trace:
+    shown = series.iloc[extremes(series.to_numpy())]
+    return {
+        "x": positions(shown.index),
+        "y": numbers(shown),
+        "name": plain(name),
+        "mode": "lines",
+        "line": {"color": colour, "width": 1.1 if colour == GREY else 1.5},
+        **style,
+    }
+
+
+def markers(series: "pd.Series[float]", name: str, colour: str, symbol: str, size: int) -> Trace:
+    marker = {"color": colour, "symbol": symbol, "size": size}
+    return line(series, name, colour, mode="markers", marker=marker)
+
+
+def band(
+    low: "pd.Series[float]", high: "pd.Series[float]", name: str, colour: str = INK
+) -> list[Trace]:
+    edge = {"color": tint(colour, 0.5), "width": 1}
+    return [
+        line(low, f"{name}, low", line=edge, showlegend=False, legendgroup=name),
+        line(high, name, line=edge, fill="tonexty", fillcolor=tint(colour), legendgroup=name),
+    ]
+
+
+def tint(colour: str, opacity: float = 0.16) -> str:
+    red, green, blue = bytes.fromhex(colour[1:])
+    return f"rgba({red},{green},{blue},{opacity})"
+
+
+def rule(axis: str, at: float, label: str = "", colour: str = GREY, **place: Any) -> dict[str, Any]:
+    """A dashed line across the chart where `axis`, "x" or "y", equals `at`."""
+    across = "y" if axis == "x" else "x"
+    return {
+        "type": "line",
+        f"{axis}0": at,
+        f"{axis}1": at,
+        f"{across}ref": "paper",
+        f"{across}0": 0,
+        f"{across}1": 1,
+        "line": {"color": colour, "width": 1, "dash": "dash"},
+        "label": {
+            "text": plain(label),
+            "textposition": "end",
+            "font": {"size": 11, "color": colour},
+            **place,
+        },
+    }

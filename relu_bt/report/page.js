@@ -1,0 +1,38 @@
+"use strict";
+
+// What every chart has in common. A chart's own layout overrides it.
+const axis = { gridcolor: "#eceff2", linecolor: "#cfd5dc", zerolinecolor: "#cfd5dc", automargin: true };
+const template = {
+  layout: {
+    font: { family: getComputedStyle(document.body).fontFamily, size: 11.5, color: "#56606b" },
+    margin: { l: 48, r: 8, t: 8, b: 26 },
+    xaxis: { ...axis, showgrid: false, showline: true, zeroline: false, ticks: "outside", tickcolor: "#cfd5dc" },
+    yaxis: axis,
+    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal" },
+    hovermode: "x unified",
+    // On a touch screen a drag must scroll the page.
+    dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
+  },
+};
+
+const charts = [...document.querySelectorAll(".chart")];
+
+function fit() {
+  for (const chart of charts) {
+    if (chart.layout && chart.layout.width !== chart.clientWidth) {
+      Plotly.relayout(chart, { width: chart.clientWidth });
+    }
+  }
+}
+
+Promise.all(
+  charts.map((chart) => {
+    const { data, layout } = JSON.parse(chart.nextElementSibling.textContent);
+    const size = { width: chart.clientWidth, height: chart.clientHeight };
+    return Plotly.newPlot(chart, data, { template, ...size, ...layout }, { displayModeBar: false });
+  }),
+).then(() => document.body.classList.add("drawn"));
+
+addEventListener("resize", fit);
+// Unlike "beforeprint", this fires once the page has been laid out for paper.
+matchMedia("print").addEventListener("change", fit);

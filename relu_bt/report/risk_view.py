@@ -1,0 +1,177 @@
+"""What is shown of an `Assessment`. A backtest's views are built from the same parts."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from relu_bt.report import plots, tables
+from relu_bt.report.blocks import Block, Card, Cards, Cell, Facts, Page, Section, Text
+from relu_bt.risk import history
+from relu_bt.risk.assessment import Assessment
+from relu_bt.risk.figures import Undefined
+from relu_bt.risk.metrics import METRICS
+
+CARDS = ("annual_return", "max_drawdown", "annual_sortino", "expected_shortfall")
+FEWEST_BARS_A_YEAR_FOR_MONTHS = 12
+
+
+def brief(risk: Assessment) -> Page:
+    blocks = [
+        tables.figures(risk, "", tables.headlines(risk)),
+        tables.luck(risk),
+        tables.drawdowns(risk),
+    ]
+    return Page("Downside risk", risk.name, subtitle(risk), [Section("", blocks)])
+
+
+def page(risk: Assessment) -> Page:
+    data = {risk.kind.capitalize(): risk.name}
+    if risk.benchmark:
+        data["Benchmark"] = f"{risk.benchmark.name} ({risk.benchmark.kind})"
+    sections = [
+        summary(risk),
+        *over_time(risk),
+        other_figures(risk),
+        Section("How this was made", [data_facts(risk, data), method_facts(risk)]),
+    ]
+    return Page("Downside risk", risk.name, subtitle(risk), sections)
+
+
+def document(risk: Assessment) -> dict[str, Any]:
+    return {
+        "source": risk.name,
+        "kind": risk.kind,
+        **figures_document(risk),
+        "benchmark_source": risk.benchmark and risk.benchmark.name,
+        "intervals": risk.intervals,
+        "notes": risk.notes,
+    }
+
+
+def figures_document(risk: Assessment) -> dict[str, Any]:
+    record, dated = risk.record, len(risk.record.labels) > 0
+    return {
+        "bars": len(record.labels),
+        "start": record.labels[0] if dated else None,
+        "end": record.labels[-1] if dated else None,
+        "bars_per_year": record.calendar.bars_per_year,
+        "calendar": record.calendar.basis,
+        "target": record.target,
+        "confidence": record.terms.confidence,
+        "order": record.terms.order,
+        "metrics": risk.metrics,
+        "benchmark": risk.benchmark and risk.benchmark.metrics,
+        "drawdowns": risk.drawdowns,
+    }
+
+
+def subtitle(risk: Assessment) -> str:
+    record = risk.record
+    return f"{tables.span(record)}. {tables.year(record)}. Target {tables.target(record)}."
+
+
+def summary(risk: Assessment, more: Mapping[str, Sequence[str]] = {}) -> Section:
+    """`more` are further groups of figures, shown after the returns."""
+    groups = tables.headlines(risk)
+    downside = {"": groups.pop("Downside")}
+    returns = {"": groups.pop("Return"), **groups}
+    blocks: list[Block] = [Text(text, warning=True) for text in risk.notes]
+    if story := _story(risk):
+        blocks.append(Text(story))
+    blocks += [
+        Cards([_card(risk, tables.shown_as(name, risk.record)) for name in CARDS]),
+        tables.figures(risk, "Downside", downside),
+        tables.figures(risk, "Return", returns),
+        *(tables.figures(risk, title, {"": names}) for title, names in more.items()),
+        tables.luck(risk),
+    ]
+    return Section("", blocks)
+
+
+def _card(risk: Assessment, name: str) -> Card:
+    beside = risk.benchmark and f"{risk.benchmark.name}: {risk.benchmark.metrics.written(name)}"
+    value = Cell(risk.metrics.written(name), f"metrics.{name}")
+    return Card(tables.label(name, risk.record), value, beside or "")
+
+
+def _story(risk: Assessment) -> str:
+    """The worst that happened, in words."""
+    if risk.drawdowns.empty:
+        return ""
+    worst, metrics = risk.drawdowns.to_dict("records")[0], risk.metrics
+    ending = "it has not been made up"
+    if not pd.isna(worst["recovery"]):
+        ending = f"it was made up by {tables.when(worst['recovery'])}"
+    story = (
+        f"The worst fall was {metrics.written('max_drawdown')}, from "
+        f"{tables.when(worst['peak'], 'the start')} to {tables.when(worst['trough'])}; {ending}."
+    )
+    if metrics["expected_shortfall"] > 0:
+        share = 100 * (1 - risk.record.terms.confidence)
+        story += f" The worst {share:.4g}% of bars lost {metrics.written('expected_shortfall')} on average."
+    return story
+
+
+def over_time(risk: Assessment, trades: "pd.Series[float] | None" = None) -> list[Section]:
+    growth = _attempt(
+        "equity or underwater chart",
+        lambda: [plots.equity(risk, trades), plots.underwater(risk), tables.drawdowns(risk)],
+    )
+    tail = [
+        *_attempt("rolling charts", lambda: plots.rolling(risk)),
+        *_attempt("distribution", lambda: [plots.distribution(risk)]),
+    ]
+    return [
+        Section("Growth and drawdowns", growth),
+        Section("Downside over time, and the tail", tail),
+        Section("Month by month", list(_months(risk))),
+    ]
+
+
+def _attempt(what: str, blocks: Callable[[], Iterable[Block]]) -> list[Block]:
+    try:
+        return list(blocks())
+    except Undefined as reason:
+        return [Text(f"No {what}: {reason}.", warning=True)]
+
+
+def _months(risk: Assessment) -> Iterator[Block]:
+    if risk.record.calendar.bars_per_year < FEWEST_BARS_A_YEAR_FOR_MONTHS:
+        return
+    years = None
+    if risk.benchmark:
+        with suppress(Undefined):
+            years = history.months_of(risk.benchmark.record)["year"]
+    yield from _attempt("table", lambda: [tables.months(history.months_of(risk.record), years)])
+
+
+def other_figures(risk: Assessment) -> Section:
+    """The metrics that the summary leaves out."""
+    shown = {name for names in tables.headlines(risk).values() for name in names}
+    rest = [name for name in METRICS if name not in shown]
+    if np.isnan(risk.record.calendar.bars_per_year):
+        rest = [name for name in rest if not name.startswith("annual_")]
+    half = -(-len(rest) // 2)
+    halves = [tables.figures(risk, "", {"": names}) for names in (rest[:half], rest[half:])]
+    return Section("Further figures, per bar unless annual", halves)
+
+
+def data_facts(risk: Assessment, sources: Mapping[str, str]) -> Facts:
+    return Facts(
+        "Data", {**sources, "Span": tables.span(risk.record), "Year": tables.year(risk.record)}
+    )
+
+
+def method_facts(risk: Assessment) -> Facts:
+    return Facts(
+        "Method",
+        {
+            "Target": tables.target(risk.record),
+            "Downside": "Shortfall below the target, averaged over all bars",
+            "Drawdown": "From close to close; the starting value is the first peak",
+            "Tail": f"Historical, at {100 * risk.record.terms.confidence:g}%; a loss is positive",
+        },
+    )
