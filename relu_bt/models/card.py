@@ -1,11 +1,16 @@
-"""What a network's weights do not say: its inputs, what it forecasts and which bars it has seen."""
+"""What a network's weights do not say: its inputs, what it forecasts and the bars it has seen."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from datetime import date, datetime
+from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from relu_bt.errors import InputError, finite, unknown, whole
+from relu_bt.features import storage
 from relu_bt.features.expression import Feature
 
 TARGETS = ("return", "downside", "probability")
@@ -21,10 +26,6 @@ class Score:
     bars: int
     error: float
     naive_errors: dict[str, float]
-
-    @property
-    def beats_naive(self) -> bool:
-        return all(self.error < naive for naive in self.naive_errors.values())
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,8 +45,8 @@ class ModelCard:
     def __post_init__(self) -> None:
         if self.target not in TARGETS:
             raise unknown("target", self.target, TARGETS)
-        whole("horizon", self.horizon, 1, MOST_HORIZON)
-        finite("threshold", self.threshold)
+        object.__setattr__(self, "horizon", whole("horizon", self.horizon, 1, MOST_HORIZON))
+        object.__setattr__(self, "threshold", finite("threshold", self.threshold))
 
     @property
     def recipe(self) -> dict[str, Any]:
@@ -55,39 +56,72 @@ class ModelCard:
         names = "features", "target", "horizon", "layers", "seed"
         return {name: getattr(self, name) for name in names}
 
+    def to_data(self) -> dict[str, Any]:
+        """The card as JSON data."""
+        score = self.score and _plain(self.score)
+        return _plain(self) | {"features": storage.to_data(self.features), "score": score}
+
+    @classmethod
+    def from_data(cls, data: dict[str, Any]) -> Self:
+        def optional(name: str, read: Callable[[str, Any], Any]) -> Any:
+            return None if data[name] is None else read(name, data[name])
+
+        return cls(
+            tuple(storage.from_data(data["features"])),
+            data["target"],
+            data["horizon"],
+            data["threshold"],
+            optional("trained_from", last_moment),
+            optional("trained_until", last_moment),
+            optional("layers", lambda name, widths: tuple(whole(name, n) for n in widths)),
+            optional("seed", lambda name, seed: whole(name, seed, 0)),
+            optional("score", _score),
+        )
+
     def __repr__(self) -> str:
         bars = "bar" if self.horizon == 1 else f"{self.horizon} bars"
-        rows = [
-            ("Forecasts", f"the {self.target} of the next {bars}"),
-            ("Features", f"{len(self.features)}"),
-            ("Trained", _span(self.trained_from, self.trained_until)),
-        ]
+        rows = [("Forecasts", f"the {self.target} of the next {bars}")]
+        rows.append(("Features", f"{len(self.features)}"))
         if self.layers is not None:
-            rows.insert(2, ("Hidden layers", f"{', '.join(map(str, self.layers))}; seed {self.seed}"))
+            widths = ", ".join(map(str, self.layers)) or "none"
+            rows.append(("Hidden layers", f"{widths} (seed {self.seed})"))
+        rows.append(("Trained", _span(self.trained_from, self.trained_until)))
         if score := self.score:
-            rows += [
-                ("Tested", f"{_span(score.start, score.end)} ({score.bars:,} bars)"),
-                ("Test error (RMS)", f"{score.error:.4%}  this model"),
-                *(("", f"{error:.4%}  naive: {name}") for name, error in score.naive_errors.items()),
-                ("Beats naive", "yes" if score.beats_naive else "no"),
-            ]
+            rows.append(("Tested", f"{_span(score.start, score.end)} ({score.bars:,} bars)"))
+            rows.append(("Test error (RMS)", f"{score.error:.4%}  this model"))
+            for name, error in score.naive_errors.items():
+                gap = score.error / error - 1 if error else float("inf")
+                verdict = f"the model is {abs(gap):.1%} {'better' if gap < 0 else 'worse'}"
+                rows.append(("", f"{error:.4%}  naive, {name}: {verdict}"))
         return "\n".join(f"{label:18}{text}" for label, text in rows)
 
 
-def timestamp(name: str, value: Any) -> pd.Timestamp:
-    """A date or a time, given as text or as an object. A number would be read as nanoseconds."""
-    try:
-        time = pd.NaT if isinstance(value, int | float) else pd.Timestamp(value)
-    except (TypeError, ValueError):
-        time = pd.NaT
+def last_moment(name: str, value: Any) -> pd.Timestamp:
+    """A time as it is, or the end of a day, month or year: "until 2015-12-31" includes that day."""
+    time: Any = None
+    with suppress(ValueError, TypeError, OverflowError, AttributeError):
+        if isinstance(value, datetime | np.datetime64) or ":" in str(value):
+            time = pd.Timestamp(value)
+        elif isinstance(value, str | date):
+            time = pd.Period(str(value)).end_time.floor("s")
     if not isinstance(time, pd.Timestamp):
         raise InputError(f"{name} must be a date such as 2015-12-31, not {value!r}.")
     return time
 
 
+def _plain(record: ModelCard | Score) -> dict[str, Any]:
+    return {k: v.isoformat() if isinstance(v, datetime) else v for k, v in vars(record).items()}
+
+
+def _score(name: str, data: dict[str, Any]) -> Score:
+    naive = {kind: finite(name, error) for kind, error in data["naive_errors"].items()}
+    start, end = last_moment(name, data["start"]), last_moment(name, data["end"])
+    return Score(start, end, whole(name, data["bars"]), finite(name, data["error"]), naive)
+
+
 def _span(first: pd.Timestamp | None, last: pd.Timestamp | None) -> str:
     if last is None:
-        return "dates unknown"
+        return "on no bars"
     return f"until {_text(last)}" if first is None else f"{_text(first)} to {_text(last)}"
 
 

@@ -24,7 +24,9 @@ def onnx_layers(model: ModelProto, folder: Path) -> list[Layer]:
     if len(graph.node) > MOST_NODES:
         raise InputError(f"The network is too large: it has more than {MOST_NODES:,} operators.")
     # skl2onnx gives a classifier two outputs: the label, and the probability of each class.
-    classifier = model.producer_name == "skl2onnx" and any(n.op_type == "ArgMax" for n in graph.node)
+    classifier = model.producer_name == "skl2onnx" and any(
+        n.op_type == "ArgMax" for n in graph.node
+    )
     outputs = [output.name for output in graph.output[classifier:]]
     nodes = _needed_nodes(graph, outputs)
     if unsupported := sorted({_name(node) for node in nodes} - OPERATORS.keys()):
@@ -38,6 +40,7 @@ def onnx_layers(model: ModelProto, folder: Path) -> list[Layer]:
         trace = Trace(shape)
     values: dict[str, Any] = {name: trace.input, "": None}
     with importing("the model's weights"):
+        # Halved, to leave room for biases and the like, which the limit does not count.
         check_size(n_weights=sum(math.prod(tensor.dims) for tensor in graph.initializer) // 2)
         values |= {tensor.name: _array(tensor, folder) for tensor in graph.initializer}
     operators = OPERATORS | {"Reshape": partial(_reshape, batch=batch)}

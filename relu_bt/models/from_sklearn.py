@@ -21,23 +21,28 @@ def sklearn_layers(estimator: Any) -> list[Layer]:
         _check(step)
     if not steps or _name(steps[-1]) not in PREDICTORS:
         raise InputError("The model must end in an MLPRegressor or an MLPClassifier.")
-    trace = Trace((steps[0].n_features_in_,))
+    trace = Trace((_n_inputs(estimator),))
     return trace.layers_for(_apply(estimator, trace.input))
 
 
 def _name(step: Any) -> str:
-    """The class's name, in full unless it is scikit-learn's own: a subclass may predict anything."""
+    """In full unless the class is scikit-learn's own, as a subclass may predict anything."""
     kind = type(step)
     own = kind.__module__.startswith("sklearn.")
     return kind.__name__ if own else f"{kind.__module__}.{kind.__name__}"
 
 
 def _steps(estimator: Any) -> list[Any]:
-    if estimator is None or estimator == "passthrough":
+    if estimator is None or (isinstance(estimator, str) and estimator == "passthrough"):
         return []
     if _name(estimator) == "Pipeline":
         return [step for _, inner in estimator.steps for step in _steps(inner)]
     return [estimator]
+
+
+def _n_inputs(estimator: Any) -> Any:
+    first = _steps(estimator)[0]
+    return _n_inputs(first.regressor_) if hasattr(first, "regressor_") else first.n_features_in_
 
 
 def _check(step: Any) -> None:
@@ -45,7 +50,7 @@ def _check(step: Any) -> None:
         raise InputError(
             f"Cannot import {_name(step)}. Supported, alone or in a Pipeline: {', '.join(STEPS)}."
         )
-    if not hasattr(step, "n_features_in_"):
+    if not any(name.endswith("_") for name in vars(step)):
         raise InputError(f"Cannot import {_name(step)}: it is not fitted.")
 
 

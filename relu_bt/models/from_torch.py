@@ -24,14 +24,15 @@ def torch_layers(module: Any, input_shape: int | Sequence[int] | None) -> list[L
     shape = (1, *np.atleast_1d(input_shape).tolist())
     with importing(f"the module for an input_shape of {shape[1:]}"):
         trace = Trace(shape)
-        twin = copy.deepcopy(module).to("cpu", torch.float64).eval()
-        program = torch.export.export(twin, (torch.zeros(shape, dtype=torch.float64),))
+        twin = copy.deepcopy(module).cpu().eval()
+        row = next(twin.parameters(), torch.zeros(())).new_zeros(shape)
+        program = torch.export.export(twin, (row,))
         # With no decompositions this only rewrites in-place operators, such as `x += y`.
         program = program.run_decompositions({})
 
     stored = program.state_dict | program.constants
     values = {
-        spec.arg.name: trace.input if spec.target is None else stored[spec.target].detach().numpy()
+        spec.arg.name: stored[spec.target].detach().double().numpy() if spec.target else trace.input
         for spec in program.graph_signature.input_specs
     }
     for node in program.graph.nodes:

@@ -42,7 +42,9 @@ class Layer:
 
     def enclose(self, interp: "Interpreter", values: "Sequence[Value]") -> "Value":
         """The layer before its activation."""
-        total = interp.affine(interp.concat([values[i] for i in self.reads]), self.weights, self.bias)
+        total = interp.affine(
+            interp.concat([values[i] for i in self.reads]), self.weights, self.bias
+        )
         return total if self.divisor is None else interp.div(total, self.divisor)
 
     def activate(self, interp: "Interpreter", x: "Value") -> "Value":

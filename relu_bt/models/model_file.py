@@ -12,10 +12,9 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
-from relu_bt.errors import InputError, finite, whole
-from relu_bt.features import storage
+from relu_bt.errors import InputError
 from relu_bt.files import replacing
-from relu_bt.models.card import ModelCard, Score, timestamp
+from relu_bt.models.card import ModelCard
 from relu_bt.models.from_onnx import onnx_layers
 from relu_bt.models.layers import Layer
 from relu_bt.models.tracing import importing
@@ -36,7 +35,7 @@ def write_model(path: str | PathLike[str], layers: Sequence[Layer], card: ModelC
         opset_imports=[helper.make_opsetid("", OPSET)],
         ir_version=IR_VERSION,
     )
-    text = json.dumps(card and card_data(card), allow_nan=False)
+    text = json.dumps(card and card.to_data(), allow_nan=False)
     metadata = {VERSION_KEY: FORMAT_VERSION, CARD_KEY: text, CHECKSUM_KEY: _checksum(model, text)}
     helper.set_model_props(model, metadata)
     with replacing(path) as scratch:
@@ -58,7 +57,7 @@ def read_model(path: str | PathLike[str]) -> tuple[list[Layer], ModelCard | None
                 raise InputError("its checksum does not match.")
         with importing(f"the model card of {path}"):
             data = json.loads(metadata[CARD_KEY])
-            card = None if data is None else _card(data)
+            card = None if data is None else ModelCard.from_data(data)
     return onnx_layers(model, Path(path).parent), card
 
 
@@ -108,13 +107,18 @@ def _graph(layers: Sequence[Layer]) -> onnx.GraphProto:
         if layer.divisor is not None:
             x = node("Div", x, constant(f"divisor_{i}", layer.divisor))
         if layer.activation != "identity":
-            slope = [constant(f"slope_{i}", layer.slope)] if layer.activation == "leaky_relu" else []
+            slope = (
+                [constant(f"slope_{i}", layer.slope)] if layer.activation == "leaky_relu" else []
+            )
             x = node(OPERATORS[layer.activation], x, *slope)
         values.append(x)
     nodes[-1].output[0] = "forecast"
     first, last = (
         helper.make_tensor_value_info(name, onnx.TensorProto.DOUBLE, ["rows", width])
-        for name, width in (("features", layers[0].weights.shape[1]), ("forecast", layers[-1].width))
+        for name, width in (
+            ("features", layers[0].weights.shape[1]),
+            ("forecast", layers[-1].width),
+        )
     )
     return helper.make_graph(nodes, "network", [first], [last], constants)
 
@@ -133,39 +137,3 @@ def _checksum(model: onnx.ModelProto, card: str) -> str:
         digest.update(tensor.raw_data)
     digest.update(" ".join(output.name for output in model.graph.output).encode())
     return digest.hexdigest()
-
-
-def card_data(card: ModelCard) -> dict[str, Any]:
-    """The card as JSON data."""
-
-    def plain(record: ModelCard | Score) -> dict[str, Any]:
-        return {k: v.isoformat() if hasattr(v, "isoformat") else v for k, v in vars(record).items()}
-
-    return plain(card) | {
-        "features": storage.to_data(card.features),
-        "threshold": float(card.threshold),
-        "score": card.score and plain(card.score),
-    }
-
-
-def _card(data: dict[str, Any]) -> ModelCard:
-    def optional(name: str, read: Any) -> Any:
-        return None if data[name] is None else read(name, data[name])
-
-    return ModelCard(
-        tuple(storage.from_data(data["features"])),
-        data["target"],
-        whole("horizon", data["horizon"]),
-        data["threshold"],
-        optional("trained_from", timestamp),
-        optional("trained_until", timestamp),
-        optional("layers", lambda name, widths: tuple(whole(name, width) for width in widths)),
-        optional("seed", lambda name, seed: whole(name, seed, 0)),
-        optional("score", _score),
-    )
-
-
-def _score(name: str, data: dict[str, Any]) -> Score:
-    naive = {kind: finite(name, error) for kind, error in data["naive_errors"].items()}
-    start, end = timestamp(name, data["start"]), timestamp(name, data["end"])
-    return Score(start, end, whole(name, data["bars"]), finite(name, data["error"]), naive)

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from relu_bt.errors import InputError, needs_extra, whole
 from relu_bt.features.expression import Feature
 from relu_bt.kernels.jit import Floats
-from relu_bt.models.card import MOST_HORIZON, ModelCard, timestamp
+from relu_bt.models.card import ModelCard, last_moment
 from relu_bt.models.forecast import Forecast, feature_list
 from relu_bt.models.forward import ForwardPass
 from relu_bt.models.from_sklearn import sklearn_layers
@@ -112,7 +112,7 @@ class Network:
         self,
         features: Iterable[Feature],
         *,
-        trained_until: Any = None,
+        trained_until: Any,
         target: str | None = None,
         horizon: int = 1,
         threshold: float | None = None,
@@ -120,8 +120,9 @@ class Network:
     ) -> Self:
         """This network with its inputs named, ready to `save` and to trade.
 
-        `trained_until` is the last bar that its training saw, labels included. `target` is
-        "return", "downside" or, by default after a final sigmoid, "probability" (of a rise).
+        `trained_until` is the last bar that its training saw, labels included: backtests start
+        after it. It is None for weights that were not fitted. `target` is "return", "downside"
+        or, by default after a final sigmoid, "probability" (of a rise).
         """
         forecast = self.on(features, output)
         layers = self.layers
@@ -133,8 +134,7 @@ class Network:
             if target == "downside":
                 raise InputError("A downside forecast needs a threshold: the most to stay in for.")
             threshold = 0.5 if target == "probability" else 0.0
-        until = None if trained_until is None else timestamp("trained_until", trained_until)
-        horizon = whole("horizon", horizon, 1, MOST_HORIZON)
+        until = None if trained_until is None else last_moment("trained_until", trained_until)
         card = ModelCard(forecast.inputs, target, horizon, threshold, trained_until=until)
         return self.from_layers(layers, card)
 
@@ -148,7 +148,7 @@ class Network:
             )
         return self._card
 
-    @cached_property
+    @property
     def forecast(self) -> Feature:
         """The network on its own features."""
         return self.on(self.card.features)
@@ -181,6 +181,8 @@ class Network:
         return sums
 
     def __repr__(self) -> str:
-        steps = [f"{layer.width} {layer.activation}".removesuffix(" identity") for layer in self.layers]
+        steps = [
+            f"{layer.width} {layer.activation}".removesuffix(" identity") for layer in self.layers
+        ]
         text = f"Network({' -> '.join([str(self.n_inputs), *steps])})"
         return text if self._card is None else f"{text}\n{self._card}"

@@ -15,7 +15,7 @@ from relu_bt.errors import InputError, finite, needs_extra, unknown, whole
 from relu_bt.features.evaluation import evaluate
 from relu_bt.features.expression import Feature
 from relu_bt.kernels.jit import Floats
-from relu_bt.models.card import MOST_HORIZON, ModelCard, Score, timestamp
+from relu_bt.models.card import MOST_HORIZON, ModelCard, Score, last_moment
 from relu_bt.models.forecast import feature_list
 from relu_bt.models.from_sklearn import sklearn_layers
 from relu_bt.models.layers import MOST_WIDTH, Layer, check_size
@@ -118,7 +118,7 @@ def _labels(bars: pd.DataFrame, target: str, horizon: int) -> tuple[Floats, dict
 def _training_bars(times: pd.DatetimeIndex, test: float, until: Any) -> int:
     if until is None:
         return len(times) - round(finite("test", test, 0, 0.9) * len(times))
-    last = timestamp("until", until)
+    last = last_moment("until", until)
     if last.tz is None or times.tz is None:  # compare what the clocks show
         last, times = last.tz_localize(None), times.tz_localize(None)
     return int((times <= last).sum())

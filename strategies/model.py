@@ -1,0 +1,41 @@
+"""Trades the forecast of a network."""
+
+from functools import cached_property
+
+import pandas as pd
+
+from relu_bt import InputError, Network, SignalStrategy
+from relu_bt.features import Feature
+
+
+class Model(SignalStrategy):
+    """Long while a model's forecast is on the good side of its threshold, else in cash.
+
+    That is above it for a return or the probability of a rise, and below it for a downside.
+    """
+
+    params = {
+        "model": None,  # the path of a model file, or a Network
+        "threshold": None,  # by default the model's: 0, or its mean downside in training
+        "in_sample": False,  # also trade the bars on which the model was trained
+    }
+
+    @cached_property
+    def network(self) -> Network:
+        if self.p.model is None:
+            raise InputError(
+                "This strategy needs a model: --set model=model.onnx. "
+                "To make one: relu-bt train PRICES --out model.onnx"
+            )
+        return self.p.model if isinstance(self.p.model, Network) else Network.load(self.p.model)
+
+    def signal(self) -> Feature:
+        """How far the forecast is on the good side of the threshold."""
+        forecast, card = self.network.forecast, self.network.card
+        threshold = card.threshold if self.p.threshold is None else self.p.threshold
+        return threshold - forecast if card.target == "downside" else forecast - threshold
+
+    def trades_after(self) -> pd.Timestamp | None:
+        if self.p.in_sample not in (True, False):  # the text "no" would count as true
+            raise InputError(f"in_sample must be true or false, not {self.p.in_sample!r}.")
+        return None if self.p.in_sample else self.network.card.trained_until
