@@ -1,0 +1,159 @@
+"""Options that several commands share, so that a flag means the same everywhere."""
+
+import json
+from decimal import Decimal, InvalidOperation
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from relu_bt.errors import InputError
+
+if TYPE_CHECKING:
+    from relu_bt.cli.prices import Reading
+    from relu_bt.trading.market import Market
+
+
+def fraction(text: str | float) -> float:
+    """0.03 or 3%."""
+    number = str(text).strip()
+    try:
+        return float(Decimal(number[:-1]) / 100 if number.endswith("%") else Decimal(number))
+    except (InvalidOperation, ValueError):
+        raise typer.BadParameter(f"{text!r} is not a fraction such as 0.03 or 3%.") from None
+
+
+def fraction_option(*flags: str, help: str, panel: str | None = None) -> Any:
+    return typer.Option(
+        *flags, help=help, parser=fraction, metavar="FRACTION", rich_help_panel=panel
+    )
+
+
+def _trading(*flags: str, help: str, **more: Any) -> Any:
+    return typer.Option(*flags, help=help, rich_help_panel="Trading", **more)
+
+
+Portfolio = Annotated[
+    list[str],
+    typer.Argument(
+        help="A price file, - for standard input, or sample:nasdaq. Several make a portfolio.",
+        show_default=False,
+    ),
+]
+Strategy = Annotated[
+    str,
+    typer.Option(
+        "--strategy",
+        metavar="NAME",
+        help="gain-loss, downside-target, volume-breakout, model, certified, or file.py:Class.",
+    ),
+]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=VALUE", help="A parameter of the strategy. Repeatable."),
+]
+Model = Annotated[
+    Path | None, typer.Option("--model", metavar="FILE", help="A model file, as `train` writes.")
+]
+Cash = Annotated[float, _trading("--cash", help="The starting capital.")]
+Commission = Annotated[
+    float, fraction_option("--commission", help="Of the value traded.", panel="Trading")
+]
+Slippage = Annotated[
+    float, fraction_option("--slippage", help="Of the price, against each fill.", panel="Trading")
+]
+Lot = Annotated[float | None, _trading("--lot", help="Hold multiples of this many units.")]
+Band = Annotated[
+    float | None,
+    fraction_option("--band", help="Trade only when the weight moves by more.", panel="Trading"),
+]
+Shares = Annotated[
+    list[str] | None,
+    _trading("--share", metavar="ASSET=FRACTION", help="Of the capital. Equal by default."),
+]
+Start = Annotated[
+    str | None, _trading("--start", metavar="DATE", help="Earlier bars serve only as warm-up.")
+]
+End = Annotated[str | None, _trading("--end", metavar="DATE", help="Later bars are left out.")]
+Target = Annotated[
+    float,
+    fraction_option("--target", help="The return a bar below which is a loss.", panel="Measuring"),
+]
+AnnualTarget = Annotated[
+    float | None, fraction_option("--annual-target", help="The same, a year.", panel="Measuring")
+]
+BarsPerYear = Annotated[
+    float | None,
+    typer.Option(
+        "--bars-per-year", help="From the timestamps by default.", rich_help_panel="Measuring"
+    ),
+]
+Move = Annotated[
+    float, fraction_option("--move", help="How far each coming close may move, for the bounds.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
+Report = Annotated[
+    Path | None, typer.Option("--report", metavar="FILE.html", help="Also write a page.")
+]
+
+
+def pairs(items: list[str] | None, flag: str) -> dict[str, str]:
+    """NAME=VALUE items by name."""
+    found: dict[str, str] = {}
+    for item in items or []:
+        name, equals, text = (part.strip() for part in item.partition("="))
+        if not (name and equals and text):
+            raise InputError(f"{flag} takes NAME=VALUE, not {item!r}.")
+        if name in found:
+            raise InputError(f"{flag} names {name} twice.")
+        found[name] = text
+    return found
+
+
+def value_of(text: str) -> Any:
+    """A number, a percentage, true, false, none or a JSON list; anything else stays text."""
+    words = {"true": True, "false": False, "none": None}
+    if text.lower() in words:
+        return words[text.lower()]
+    for read in (int, fraction, json.loads):
+        try:
+            return read(text)
+        except (ValueError, RecursionError, typer.BadParameter):
+            continue
+    return text
+
+
+def strategy_params(
+    settings: list[str] | None, shares: list[str] | None = None, **flags: object
+) -> dict[str, Any]:
+    """The parameters from `--set`, and from the flags that stand for one, such as `--lot`."""
+    params = {
+        name.replace("-", "_"): value_of(text) for name, text in pairs(settings, "--set").items()
+    }
+    if shares:
+        params["shares"] = {name: value_of(text) for name, text in pairs(shares, "--share").items()}
+    return params | {name: value for name, value in flags.items() if value is not None}
+
+
+def market_of(prices: list[str], reading: "Reading") -> "Market":
+    from relu_bt.trading.market import Market
+
+    return Market.of([reading.bars(source) for source in prices])
+
+
+def deliver(result: Any, as_json: bool, report: Path | None) -> None:
+    """Prints a result, and writes its page if one is asked for."""
+    if as_json:
+        from relu_bt.report.document import to_json
+
+        print(to_json(result))
+    else:
+        from relu_bt.report.terminal import show
+
+        show(result)
+    if report is not None:
+        from relu_bt.notes import note
+        from relu_bt.report.page import write_report
+
+        write_report(result, report)
+        note(f"Wrote {report}.")

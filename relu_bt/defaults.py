@@ -1,0 +1,5 @@
+"""Defaults that the library and the command share. `--help` reads them without loading numpy."""
+
+CASH = 100_000.0
+COMMISSION = 0.0005
+MOVE = 0.03

@@ -1,0 +1,41 @@
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import pytest
+
+from relu_bt.cli.app import main
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command in this process: `cli("backtest", "sample:nasdaq")`."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Outcome(stop.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def python():
+    """Runs code in a new interpreter and returns what it printed."""
+
+    def run(code, **options):
+        done = subprocess.run(
+            [sys.executable, "-c", code], capture_output=True, text=True, **options
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run
