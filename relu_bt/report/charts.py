@@ -53,12 +53,13 @@ def plain(text: object) -> str:
 
 
 def line(series: "pd.Series[float]", name: str, colour: str = INK, **style: Any) -> Trace:
-    shown = series.iloc[extremes(series.to_numpy())]
+    shown = series.iloc[extremes(np.asarray(series, np.float64))]
     return {
         "x": positions(shown.index),
         "y": numbers(shown),
         "name": plain(name),
         "mode": "lines",
+        "legendrank": 2 if colour == GREY else 1,
         "line": {"color": colour, "width": 1.1 if colour == GREY else 1.5},
         **style,
     }
@@ -66,7 +67,7 @@ def line(series: "pd.Series[float]", name: str, colour: str = INK, **style: Any)
 
 def markers(series: "pd.Series[float]", name: str, colour: str, symbol: str, size: int) -> Trace:
     marker = {"color": colour, "symbol": symbol, "size": size}
-    return line(series, name, colour, mode="markers", marker=marker)
+    return line(series, name, colour, mode="markers", marker=marker, legendrank=3)
 
 
 def band(

@@ -1,4 +1,4 @@
-"""A result as strict JSON: null stands for what is undefined or infinite, and `reasons` says why."""
+"""A result as strict JSON: what is undefined or infinite is null, and `reasons` says why."""
 
 import json
 import math
@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from relu_bt.errors import InputError
-from relu_bt.report import risk_view
+from relu_bt.report import backtest_view, risk_view
 from relu_bt.risk.figures import Metrics
 
 FORMAT = 1
@@ -26,6 +26,7 @@ def document_of(result: object) -> dict[str, Any]:
 
 
 document_of.register(risk_view.document)
+document_of.register(backtest_view.document)
 
 
 def to_json(result: object) -> str:

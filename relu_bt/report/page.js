@@ -17,19 +17,19 @@ const template = {
 
 const charts = [...document.querySelectorAll(".chart")];
 
+const sizeOf = (chart) => ({ width: chart.clientWidth, height: chart.clientHeight });
+
 function fit() {
   for (const chart of charts) {
-    if (chart.layout && chart.layout.width !== chart.clientWidth) {
-      Plotly.relayout(chart, { width: chart.clientWidth });
-    }
+    if (chart.layout.width !== chart.clientWidth) Plotly.relayout(chart, sizeOf(chart));
   }
 }
 
 Promise.all(
   charts.map((chart) => {
     const { data, layout } = JSON.parse(chart.nextElementSibling.textContent);
-    const size = { width: chart.clientWidth, height: chart.clientHeight };
-    return Plotly.newPlot(chart, data, { template, ...size, ...layout }, { displayModeBar: false });
+    const options = { displayModeBar: false };
+    return Plotly.newPlot(chart, data, { template, ...sizeOf(chart), ...layout }, options);
   }),
 ).then(() => document.body.classList.add("drawn"));
 

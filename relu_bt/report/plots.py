@@ -69,14 +69,16 @@ def underwater(risk: Assessment) -> Chart:
 def rolling(risk: Assessment) -> list[Chart]:
     window = history.rolling_window(risk.record)
     own = history.rolling_of(risk.record, window)
-    others = risk.benchmark and history.rolling_of(risk.benchmark.record, window)
+    others = {}
+    if risk.benchmark and risk.benchmark.record.count > window:
+        others = dict(history.rolling_of(risk.benchmark.record, window).items())
     made = []
     for name in own:
         figure, remark = caption(str(name)), f"Over the last {window:,} bars."
         if not np.isfinite(own[name].iloc[window:]).all():
             remark += " A gap is a window without a loss."
         traces = [charts.line(own[name], risk.name)]
-        if risk.benchmark and others is not None:
+        if risk.benchmark and name in others:
             traces.insert(0, charts.line(others[name], risk.benchmark.name, GREY))
         axis = PERCENT | {"rangemode": "tozero"} if figure.unit == "fraction" else {}
         layout = {"yaxis": {"hoverformat": ".2f"} | axis}

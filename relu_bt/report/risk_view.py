@@ -46,7 +46,6 @@ def document(risk: Assessment) -> dict[str, Any]:
         "kind": risk.kind,
         **figures_document(risk),
         "benchmark_source": risk.benchmark and risk.benchmark.name,
-        "intervals": risk.intervals,
         "notes": risk.notes,
     }
 
@@ -64,13 +63,14 @@ def figures_document(risk: Assessment) -> dict[str, Any]:
         "order": record.terms.order,
         "metrics": risk.metrics,
         "benchmark": risk.benchmark and risk.benchmark.metrics,
+        "intervals": risk.intervals,
         "drawdowns": risk.drawdowns,
     }
 
 
 def subtitle(risk: Assessment) -> str:
     record = risk.record
-    return f"{tables.span(record)}. {tables.year(record)}. Target {tables.target(record)}."
+    return f"{tables.span(record.labels)}. {tables.year(record)}. Target {tables.target(record)}."
 
 
 def summary(risk: Assessment, more: Mapping[str, Sequence[str]] = {}) -> Section:
@@ -86,7 +86,7 @@ def summary(risk: Assessment, more: Mapping[str, Sequence[str]] = {}) -> Section
         tables.figures(risk, "Downside", downside),
         tables.figures(risk, "Return", returns),
         *(tables.figures(risk, title, {"": names}) for title, names in more.items()),
-        tables.luck(risk),
+        tables.luck(risk, wide=len(more) % 2 == 0),
     ]
     return Section("", blocks)
 
@@ -111,7 +111,8 @@ def _story(risk: Assessment) -> str:
     )
     if metrics["expected_shortfall"] > 0:
         share = 100 * (1 - risk.record.terms.confidence)
-        story += f" The worst {share:.4g}% of bars lost {metrics.written('expected_shortfall')} on average."
+        loss = metrics.written("expected_shortfall")
+        story += f" The worst {share:.4g}% of bars lost {loss} on average."
     return story
 
 
@@ -127,7 +128,7 @@ def over_time(risk: Assessment, trades: "pd.Series[float] | None" = None) -> lis
     return [
         Section("Growth and drawdowns", growth),
         Section("Downside over time, and the tail", tail),
-        Section("Month by month", list(_months(risk))),
+        Section("Returns by month, %", list(_months(risk))),
     ]
 
 
@@ -161,7 +162,8 @@ def other_figures(risk: Assessment) -> Section:
 
 def data_facts(risk: Assessment, sources: Mapping[str, str]) -> Facts:
     return Facts(
-        "Data", {**sources, "Span": tables.span(risk.record), "Year": tables.year(risk.record)}
+        "Data",
+        {**sources, "Span": tables.span(risk.record.labels), "Year": tables.year(risk.record)},
     )
 
 

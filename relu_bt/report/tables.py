@@ -37,8 +37,7 @@ def when(label: Any, absent: str = "") -> str:
     return f"bar {label:,.0f}" if pd.api.types.is_number(label) else str(label)
 
 
-def span(record: Record) -> str:
-    labels = record.labels
+def span(labels: "pd.Index[Any]") -> str:
     count = f"{len(labels):,} bar{'s' * (len(labels) != 1)}"
     if len(labels) and isinstance(labels, pd.DatetimeIndex):
         return f"{when(labels[0])} to {when(labels[-1])}, {count}"
@@ -112,7 +111,7 @@ def reasons(metrics: Metrics, labels: Mapping[str, str]) -> list[str]:
     ]
 
 
-def luck(risk: Assessment) -> Table:
+def luck(risk: Assessment, wide: bool = False) -> Table:
     intervals = risk.intervals
     names = [shown_as("annual_sortino", risk.record), "max_drawdown", "expected_shortfall"]
     labels = {name: caption(name).label for name in names}
@@ -131,7 +130,9 @@ def luck(risk: Assessment) -> Table:
             f"The middle {100 * intervals.level:g}% of {intervals.resamples:,} histories redrawn "
             f"from these returns in blocks of {intervals.block} bars (seed {intervals.seed})."
         )
-    return Table("How much is luck?", ["", "Seen", "Low", "High"], rows, notes)
+    if intervals.low["sortino"] < 0 < intervals.high["sortino"]:
+        notes.append("Sortino's interval includes 0: beating the target or not may be luck.")
+    return Table("How much is luck?", ["", "Seen", "Low", "High"], rows, notes, wide)
 
 
 def drawdowns(risk: Assessment) -> Table:
@@ -158,15 +159,12 @@ def months(own: pd.DataFrame, benchmark: "pd.Series[float] | None") -> Table:
     def cell(value: float, scale: float) -> Cell:
         if not np.isfinite(value):
             return Cell("")
-        text = f"{100 * value:.{2 if fullest < 0.01 else 1}f}"
+        text = f"{100 * value:z.{2 if fullest < 0.01 else 1}f}"
         return Cell(text, shade=max(-1, min(1, value / scale)) if scale else 0)
 
-    header = ["", *calendar.month_abbr[1:], "Year"]
+    header = ["", "Year", *["Benchmark"] * (benchmark is not None), *calendar.month_abbr[1:]]
     rows: list[list[Cell | str]] = []
     for number, (*by_month, whole) in zip(own.index, own.to_numpy(), strict=True):
-        rows.append([str(number), *(cell(x, fullest) for x in by_month), cell(whole, 4 * fullest)])
-        if benchmark is not None:
-            rows[-1].append(cell(benchmark.get(number, np.nan), 0))
-    if benchmark is not None:
-        header.append("Benchmark")
-    return Table("Monthly returns, %", header, rows, wide=True)
+        beside = [] if benchmark is None else [cell(benchmark.get(number, np.nan), 0)]
+        rows.append([str(number), cell(whole, 0), *beside, *(cell(x, fullest) for x in by_month)])
+    return Table("", header, rows, wide=True)

@@ -173,7 +173,7 @@ def _on_the_same_bars(own: Record, other: Record, notes: list[str]) -> tuple[Rec
 
 def _levels(record: Record) -> "pd.Series[float]":
     if record.broken == BELOW_ZERO:
-        return pd.DataFrame(record.source).iloc[:, 0].dropna()
+        return pd.Series(record.source.squeeze()).dropna()
     try:
         return record.wealth
     except Undefined as reason:

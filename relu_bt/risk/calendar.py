@@ -12,6 +12,7 @@ from pandas.tseries.frequencies import to_offset
 YEAR_DAYS = 365.25
 SESSION_HOURS = 6.5  # assumed when the bars cover less than one day
 STEPS_SAMPLED = 2048
+TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 LONG_BARS = {  # name: (bars a year, least and greatest days between bars)
     "weekly bars": (52, 6, 8),
     "monthly bars": (12, 27, 33),
@@ -39,7 +40,7 @@ def calendar_of(index: object) -> Calendar:
     if not index.is_monotonic_increasing:
         return Calendar(math.nan, "the timestamps are not in order")
     times = (index if index.tz is None else index.tz_localize(None)).to_numpy()
-    day = int(np.timedelta64(1, "D") / np.timedelta64(1, np.datetime_data(times.dtype)[0]))
+    day = 86_400 * TICKS_A_SECOND[index.unit]
     ticks = times.view(np.int64)
     steps = np.diff(ticks[max(0, (len(ticks) - STEPS_SAMPLED) // 2) :][:STEPS_SAMPLED])
     steps = steps[steps > 0]

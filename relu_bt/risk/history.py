@@ -49,14 +49,14 @@ def drawdowns_of(record: Record, count: int = 5) -> pd.DataFrame:
 
 
 def rolling_window(record: Record) -> int:
-    """Half a year of bars, or a fifth of the record if that is less."""
+    """A year of bars, or a fifth of the record if that is less."""
     fifth = record.count // 5
-    half_year = record.calendar.bars_per_year / 2
-    return max(SHORTEST_WINDOW, round(half_year) if half_year < fifth else fifth)
+    year = record.calendar.bars_per_year
+    return max(SHORTEST_WINDOW, round(year) if year < fifth else fifth)
 
 
 def rolling_of(record: Record, window: int) -> pd.DataFrame:
-    """Downside deviation and Sortino over the last `window` returns, annual if the year is known."""
+    """Downside deviation and Sortino of the last `window` returns; annual, given a year."""
     if record.count <= window:
         raise Undefined(f"it takes more than {window} returns")
     returns = pd.Series(record.returns, record.index)

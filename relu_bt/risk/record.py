@@ -13,10 +13,9 @@ from relu_bt.errors import InputError, finite
 from relu_bt.kernels import moments
 from relu_bt.kernels.jit import Floats
 from relu_bt.risk.calendar import Calendar, calendar_of, label_before
+from relu_bt.risk.defaults import CONFIDENCE, KAPPA_ORDER
 from relu_bt.risk.figures import Undefined
 
-CONFIDENCE = 0.95
-ORDER = 3.0
 HIGHEST_ORDER = 50
 BELOW_ZERO = "a price at or below zero cannot be compounded"
 
@@ -38,7 +37,7 @@ class Terms:
     bars_per_year: float | None = None
     annual_target: float | None = None
     confidence: float = CONFIDENCE
-    order: float = ORDER
+    order: float = KAPPA_ORDER
 
     @classmethod
     def checked(cls, target: float = 0.0, **options: Unpack[Options]) -> Self:
@@ -77,7 +76,7 @@ class Record:
     values: Floats
     levels: bool
     terms: Terms
-    source: object = None  # as the caller gave it, for its index
+    source: Any = None  # as the caller gave it, for its index
     kept: NDArray[np.intp] | None = None  # each value's row in `source`, if rows were left out
     broken: str = ""  # why the returns cannot be compounded
     bust: bool = False  # the last return lost everything, and any later bars were left out

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 from relu_bt.errors import InputError, finite
 from relu_bt.kernels.jit import Floats
 from relu_bt.risk.figures import CAPTIONS, Caption, Metrics, Undefined, ratio
-from relu_bt.risk.metrics import ROUNDING
-from relu_bt.risk.record import floats
+from relu_bt.risk.metrics import ROUNDING, downside_deviation
+from relu_bt.risk.record import Record, floats
 
 CAPTIONS.update(
     downside_beta=Caption("Downside beta"),
@@ -62,9 +62,7 @@ def _capture(own: Floats, other: Floats, side: str) -> float:
     return ratio(float(own.sum()), float(other.sum()), "the benchmark's returns add up to 0")
 
 
-def downside_contributions(
-    profits: pd.DataFrame, equity: "pd.Series[float]", target: float = 0.0
-) -> pd.DataFrame:
+def downside_contributions(profits: pd.DataFrame, equity: Record) -> pd.DataFrame:
     """Splits a portfolio's downside deviation among its assets, by Euler's rule.
 
     `profits` holds what each asset made on each bar. With c its profit over the equity before,
@@ -74,14 +72,11 @@ def downside_contributions(
 
     A row an asset: profit, downside_deviation, share.
     """
-    ruins = np.flatnonzero(equity.to_numpy() <= 0)
-    equity = equity.iloc[: ruins[0] + 1] if ruins.size else equity
-    profits = profits.reindex(equity.index).fillna(0.0)
-    levels = equity.to_numpy()
-    shortfalls = np.maximum(target - np.diff(levels) / levels[:-1], 0)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        owed = -(shortfalls / levels[:-1]) @ profits.to_numpy()[1:] + 0.0
-        share = owed / (shortfalls @ shortfalls)
-        deviation = np.sqrt(shortfalls @ shortfalls / np.float64(shortfalls.size))
-    parts = share * deviation if deviation else 0.0
-    return pd.DataFrame({"profit": profits.sum(), "downside_deviation": parts, "share": share})
+    shortfalls = np.maximum(equity.target - equity.returns, 0)
+    made = profits.to_numpy()[len(profits) - equity.count :]
+    owed = 0.0 - (shortfalls / equity.values[:-1]) @ made
+    parts = pd.DataFrame({"profit": profits.sum(), "downside_deviation": 0.0, "share": np.nan})
+    if shortfalls.any():
+        parts["share"] = owed / (shortfalls @ shortfalls)
+        parts["downside_deviation"] = parts["share"] * downside_deviation.of(equity)
+    return parts

@@ -1,0 +1,76 @@
+"""relu-bt risk"""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from relu_bt.cli import options
+from relu_bt.cli.prices import Prices, Reading, reads_prices
+from relu_bt.errors import InputError
+from relu_bt.risk.defaults import CONFIDENCE, KAPPA_ORDER
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@reads_prices
+def risk(
+    prices: Prices,
+    reading: Reading,
+    returns: Annotated[
+        bool, typer.Option("--returns", help="The file holds returns, not prices.")
+    ] = False,
+    equity: Annotated[
+        bool, typer.Option("--equity", help="The file holds an account, which ends at zero.")
+    ] = False,
+    benchmark: Annotated[
+        str | None, typer.Option(metavar="PRICES", help="Compare with these prices.")
+    ] = None,
+    benchmark_returns: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Compare with these returns.")
+    ] = None,
+    as_json: options.Json = False,
+    report: options.Report = None,
+    target: options.Target = 0.0,
+    annual_target: options.AnnualTarget = None,
+    bars_per_year: options.BarsPerYear = None,
+    confidence: Annotated[
+        float,
+        options.fraction_option(help="Of value at risk and expected shortfall.", panel="Measuring"),
+    ] = CONFIDENCE,
+    order: Annotated[
+        float,
+        typer.Option(help="Of Kappa and the lower partial moment.", rich_help_panel="Measuring"),
+    ] = KAPPA_ORDER,
+    seed: Annotated[int, typer.Option(help="Of the bootstrap.", rich_help_panel="Measuring")] = 0,
+) -> None:
+    """Measure the downside of prices, equity or returns.
+
+    Example: relu-bt risk sample:nasdaq --benchmark sample:sp500 --report risk.html
+    """
+    if returns and equity:
+        raise InputError("Give --returns or --equity, not both.")
+    if benchmark and benchmark_returns:
+        raise InputError("Give --benchmark or --benchmark-returns, not both.")
+    from relu_bt.risk.assessment import assess
+
+    series = reading.returns(prices) if returns else reading.bars(prices)
+    other: pd.DataFrame | pd.Series[float] | None = None
+    if benchmark:
+        other = reading.other_bars(benchmark)
+    elif benchmark_returns:
+        other = replace(reading, columns=None, symbol=None).returns(benchmark_returns)
+    result = assess(
+        series,
+        "returns" if returns else "equity" if equity else "prices",
+        target,
+        benchmark=other,
+        benchmark_kind="returns" if benchmark_returns else "prices",
+        seed=seed,
+        annual_target=annual_target,
+        bars_per_year=bars_per_year,
+        confidence=confidence,
+        order=order,
+    )
+    options.deliver(result, as_json, report)

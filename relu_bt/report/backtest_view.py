@@ -1,0 +1,151 @@
+"""What is shown of a `BacktestResult`."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from relu_bt.report import risk_view, tables
+from relu_bt.report.blocks import Block, Cell, Facts, Page, Section, Table, Text
+from relu_bt.risk.figures import written
+from relu_bt.risk.metrics import METRICS
+from relu_bt.risk.relative import downside_contributions
+from relu_bt.trading.result import BacktestResult
+
+
+def brief(result: BacktestResult) -> Page:
+    groups = tables.headlines(result.risk) | _trading(result)
+    blocks = [*_warnings(result), tables.figures(result.risk, "", groups), tables.luck(result.risk)]
+    sections = [Section("", blocks + _assets(result) + _rejections(result))]
+    sections.append(Section("The next bar", [Text(result.next_bar_reason or "")]))
+    return Page("Backtest", _title(result), _subtitle(result), sections)
+
+
+def page(result: BacktestResult) -> Page:
+    risk, fills = result.risk, result.fills
+    summary = risk_view.summary(risk, _trading(result))
+    trades = pd.Series((fills["size"] * fills["price"]).to_numpy(), pd.Index(fills["time"]))
+    sources = {name: _source(name, bars) for name, bars in result.market.bars.items()}
+    parameters = {name: _text(value) for name, value in result.params.items()}
+    made = [
+        risk_view.data_facts(risk, sources),
+        Facts("Strategy", {"Name": result.strategy, **parameters}),
+        Facts("Account", _account(result) | {"Benchmark": "Buy and hold: same bars, same costs"}),
+        risk_view.method_facts(risk),
+    ]
+    sections = [
+        Section("", [*_warnings(result), *summary.blocks, *_assets(result), *_rejections(result)]),
+        *risk_view.over_time(risk, trades),
+        Section("The next bar", [Text(result.next_bar_reason or "")]),
+        risk_view.other_figures(risk),
+        Section("How this was made", made),
+    ]
+    return Page("Backtest", _title(result), _subtitle(result), sections)
+
+
+def document(result: BacktestResult) -> dict[str, Any]:
+    figures = risk_view.figures_document(result.risk)
+    sources = {name: bars.attrs.get("source") for name, bars in result.market.bars.items()}
+    return {
+        "strategy": result.strategy,
+        "params": {name: _value(value) for name, value in result.params.items()},
+        "sources": sources,
+        **asdict(result.account),
+        "final_value": result.final_value,
+        "bust_at": result.bust_at,
+        "rejected_orders": result.rejected_orders,
+        **figures,
+        "bars": len(result.equity),
+        "assets": _contributions(result).reset_index(names="asset"),
+        "next_bar": None,
+        "next_bar_reason": result.next_bar_reason,
+        "rejections": result.rejections,
+        "fills": result.fills,
+    }
+
+
+def _title(result: BacktestResult) -> str:
+    names = list(result.market.bars)
+    return f"{result.strategy} on {', '.join(names) if len(names) < 5 else f'{len(names)} assets'}"
+
+
+def _subtitle(result: BacktestResult) -> str:
+    terms = ", ".join(f"{name.lower()} {text}" for name, text in _account(result).items())
+    return f"{risk_view.subtitle(result.risk)} {terms.capitalize()}."
+
+
+def _account(result: BacktestResult) -> dict[str, str]:
+    account = result.account
+    return {
+        "Cash": f"{account.cash:,.12g}",
+        "Commission": f"{100 * account.commission:g}%",
+        "Slippage": f"{100 * account.slippage:g}%",
+    }
+
+
+def _source(name: str, bars: pd.DataFrame) -> str:
+    return f"{bars.attrs.get('source', name)}, {tables.span(bars.index)}"
+
+
+def _value(parameter: object) -> object:
+    """A parameter may be any object, such as a whole network."""
+    simple = bool | int | float | str | list | tuple | dict | np.generic | None
+    return parameter if isinstance(parameter, simple) else _text(parameter)
+
+
+def _text(parameter: object) -> str:
+    text = str(parameter)
+    return text if len(text) <= 200 else f"{text[:200]}..."
+
+
+def _trading(result: BacktestResult) -> dict[str, list[str]]:
+    """Every figure that is the run's own, and not of its returns."""
+    elsewhere = {*METRICS, *tables.HEADLINES["Against the benchmark"]}
+    return {"Trading": [name for name in result.metrics if name not in elsewhere]}
+
+
+def _warnings(result: BacktestResult) -> list[Block]:
+    texts = []
+    if result.bust_at is not None:
+        texts.append(f"The account went bust at {tables.when(result.bust_at)}, and the run ended.")
+    if count := result.rejected_orders:
+        texts.append(f"The broker rejected {count:,} order{'s' * (count > 1)}.")
+    return [Text(text, warning=True) for text in texts]
+
+
+def _contributions(result: BacktestResult) -> pd.DataFrame:
+    return downside_contributions(result.profits, result.risk.record)
+
+
+def _assets(result: BacktestResult) -> list[Block]:
+    if len(result.market.bars) < 2:
+        return []
+    parts = _contributions(result)
+    rows: list[list[Cell | str]] = [
+        [
+            str(asset),
+            Cell(written(part["profit"], "amount"), f"assets.{i}.profit"),
+            Cell(written(part["downside_deviation"], "fraction"), f"assets.{i}.downside_deviation"),
+            Cell(written(part["share"], "fraction"), f"assets.{i}.share"),
+        ]
+        for i, (asset, part) in enumerate(parts.iterrows())
+    ]
+    note = "What each asset lost on the portfolio's bad bars. A hedge has a negative share."
+    if result.risk.record.target:
+        note += " The rest, up to 100%, is owed to the target."
+    if parts["share"].isna().all():
+        note = "No return fell below the target, so there is no downside to share."
+    header = ["", "Profit", "Downside deviation a bar", "Share"]
+    return [Table("Contribution to downside", header, rows, [note], wide=True)]
+
+
+def _rejections(result: BacktestResult) -> list[Block]:
+    if not result.rejected_orders:
+        return []
+    groups = result.rejections.groupby(["asset", "reason"])["time"].agg(["size", "min", "max"])
+    rows = [
+        [str(asset), str(reason), f"{count:,}", tables.when(first), tables.when(last)]
+        for asset, reason, count, first, last in groups.reset_index().itertuples(index=False)
+    ]
+    return [Table("Rejected orders", ["", "Reason", "Orders", "First", "Last"], rows, wide=True)]
