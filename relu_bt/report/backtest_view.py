@@ -90,7 +90,7 @@ def _source(name: str, bars: pd.DataFrame) -> str:
 
 def _value(parameter: object) -> object:
     """A parameter may be any object, such as a whole network."""
-    simple = bool | int | float | str | list | tuple | dict | np.generic | None
+    simple = (int, float, str, list, tuple, dict, np.generic, type(None))
     return parameter if isinstance(parameter, simple) else _text(parameter)
 
 

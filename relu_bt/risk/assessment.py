@@ -121,10 +121,14 @@ def _record(series: ArrayLike, kind: Kind, terms: Terms) -> Record:
 def _ruin_notes(record: Record) -> list[str]:
     if record.bust:
         return [f"Everything was lost at {record.labels[-1]}. Later bars are left out."]
-    if record.broken:
+    if record.broken == BELOW_ZERO:
         return [
             f"Total return and drawdowns are undefined: {record.broken}. If this is an account "
             "that went bust, give it as equity (--equity), so that no later bar counts as a gain."
+        ]
+    if record.broken:
+        return [
+            f"Total return and drawdowns are undefined: {record.broken}. A loss of 2% is -0.02."
         ]
     return []
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pandas.tseries.frequencies import to_offset
 
 YEAR_DAYS = 365.25
 SESSION_HOURS = 6.5  # assumed when the bars cover less than one day
@@ -63,8 +62,8 @@ def label_before(labels: "pd.Index[Any]") -> Any:
     if not isinstance(labels, pd.DatetimeIndex):
         return labels[0] - 1 if pd.api.types.is_integer_dtype(labels) else "start"
     first = labels[:12]
-    if len(first) > 2 and (frequency := pd.infer_freq(first)):
-        return first[0] - to_offset(frequency)
+    if (rate := bars_per_year(first)) in (12, 4, 1):
+        return first[0] - pd.DateOffset(months=int(12 / rate))
     return first[0] - ((first[1:] - first[:-1]).min() if len(first) > 1 else pd.Timedelta(days=1))
 
 

@@ -84,22 +84,20 @@ class Record:
     @classmethod
     def of_returns(cls, source: ArrayLike, terms: Terms) -> Self:
         returns = floats(source, "returns")
-        record = cls(returns, False, terms, source)
-        if not moments.all_above(returns, -1.0):
-            kept = np.flatnonzero(np.isfinite(returns))
-            ruins = np.flatnonzero(returns[kept] <= -1)
-            if ruins.size and returns[kept[ruins[0]]] == -1:
-                kept, record.bust = kept[: ruins[0] + 1], True
-            elif ruins.size:
-                record.broken = "a return below -100% cannot be compounded"
-            record.values, record.kept = _read_only(returns[kept]), kept
-        returns = record.values
         if returns.size > 2 and returns[0] > 0.5 and moments.all_above(returns, 0.5):
             raise InputError(
                 "Every return is above +50%, so these look like prices. Give returns as "
                 "fractions (0.01 for 1%), or use equity_summary."
             )
-        return record
+        if moments.all_above(returns, -1.0):
+            return cls(returns, False, terms, source)
+        rows = np.flatnonzero(np.isfinite(returns))
+        ruins = np.flatnonzero(returns[rows] <= -1)
+        if ruins.size and returns[rows[ruins[0]]] == -1:
+            rows = rows[: ruins[0] + 1]
+            return cls(_read_only(returns[rows]), False, terms, source, rows, bust=True)
+        broken = "a return below -100% cannot be compounded" if ruins.size else ""
+        return cls(_read_only(returns[rows]), False, terms, source, rows, broken)
 
     @classmethod
     def of_levels(cls, source: ArrayLike, terms: Terms, account: bool = True) -> Self:
