@@ -24,7 +24,7 @@ class Model(SignalStrategy):
     def network(self) -> Network:
         if self.p.model is None:
             raise InputError(
-                "This strategy needs a model: --set model=model.onnx. "
+                "This strategy needs a model: --model model.onnx, or model=... in Python. "
                 "To make one: relu-bt train PRICES --out model.onnx"
             )
         return self.p.model if isinstance(self.p.model, Network) else Network.load(self.p.model)

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from relu_bt.cli import options
 from relu_bt.cli.prices import Prices, Reading, reads_prices
 from relu_bt.errors import InputError
 from relu_bt.notes import note
@@ -25,18 +26,25 @@ def train(
         str, typer.Option(metavar="N,N", help="The mean gain and loss over each are features.")
     ] = "5,20,60",
     layers: Annotated[str, typer.Option(metavar="N,N", help="Hidden layers' widths.")] = "32,32",
-    test: Annotated[float, typer.Option(help="The share of the bars held out to test.")] = 0.25,
+    test: Annotated[
+        float, options.fraction_option("--test", help="Of the bars, held out to test.")
+    ] = 0.25,
     until: Annotated[
         str | None, typer.Option(metavar="DATE", help="Hold out the bars after this date instead.")
     ] = None,
     seed: Annotated[int, typer.Option(help="The same seed gives the same model.")] = 0,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+    as_json: options.Json = False,
 ) -> None:
-    """Fit a small ReLU network to the next bars' return or downside."""
+    """Fit a small ReLU network to the next bars' return or downside.
+
+    Example: relu-bt train sample:nasdaq --out model.onnx
+    """
     from relu_bt.models import training
 
     if out.suffix.lower() != ".onnx":  # so that a slip cannot overwrite the prices
         raise InputError(f"--out must end in .onnx, not {out}.")
+    if not out.parent.is_dir():  # before the training, which may be long
+        raise InputError(f"Cannot write {out}: the folder {out.parent} does not exist.")
     features = training.standard_features(lags, _numbers("--windows", windows))
     network = training.train(
         reading.bars(prices),
@@ -54,7 +62,7 @@ def train(
         print(json.dumps(network.card.to_data() | listed, indent=2, allow_nan=False))
     else:
         print(network.card)
-    note(f"Wrote {out}")
+    note(f"Wrote {out}.")
 
 
 def _numbers(option: str, text: str) -> list[int]:

@@ -26,7 +26,7 @@ class Forecast(Operation, name="network", form="network({0}, ...)[{op.output}]",
     def identity(self) -> bytes:
         return f"network {self.network.fingerprint} {self.output}".encode()
 
-    def run(self, state: Floats, *arrays: Floats) -> None:  # type: ignore[override]
+    def run(self, state: Floats, *arrays: Floats) -> None:
         out = arrays[-1]
         outputs = np.empty((len(out), self.network.n_outputs))
         self.network.forward(np.concatenate(arrays[:-1]), 1, len(out), outputs)

@@ -35,7 +35,8 @@ class ForwardPass:
 
     def __init__(self, n_inputs: int, layers: Sequence[Layer]) -> None:
         places = [np.arange(n_inputs)]  # of each value's neurons, in the kernel's memory
-        starts, sources, weights, constants, kinds = [0], [], [], [], []
+        starts, sources, weights, constants = [0], [], [], []
+        kinds: list[int] = []
         for layer in layers:
             read = np.concatenate([places[value] for value in layer.reads])
             places.append(n_inputs + GROUP * len(kinds) + np.arange(layer.width))

@@ -112,7 +112,7 @@ def _divide(a: Any, b: Any) -> Any:
     return a / b
 
 
-def _matmul(x: Any, weights: Any) -> Traced:
+def _matmul(x: Any, weights: Any) -> Any:
     if not isinstance(x, Traced):
         raise InputError("its left factor must depend on the inputs.")
     return x @ weights
@@ -126,18 +126,18 @@ def _gemm(
     beta: float = 1.0,
     transA: int = 0,
     transB: int = 0,
-) -> Traced:
+) -> Any:
     product = _matmul(_transpose(x) if transA else x, _transpose(weights) if transB else weights)
-    return product * alpha if bias is None else product * alpha + bias * np.float64(beta)  # type: ignore[no-any-return]
+    return product * alpha if bias is None else product * alpha + bias * np.float64(beta)
 
 
 def _batch_norm(
-    x: Traced, *statistics: Any, epsilon: float = 1e-5, momentum: float = 0, training_mode: int = 0
-) -> Traced:
-    return _inference(x, training_mode).normalised(*statistics, eps=epsilon)  # type: ignore[misc]
+    x: Any, *statistics: Any, epsilon: float = 1e-5, momentum: float = 0, training_mode: int = 0
+) -> Any:
+    return _inference(x, training_mode).normalised(*statistics, eps=epsilon)
 
 
-def _inference(x: Traced, training_mode: Any) -> Traced:
+def _inference(x: Any, training_mode: Any) -> Any:
     if training_mode:
         raise InputError("it is in training mode. Call .eval() on the module before exporting it.")
     return x

@@ -81,12 +81,12 @@ def _standard(scaler: Any, x: Traced) -> Traced:
 
 
 def _min_max(scaler: Any, x: Traced) -> Traced:
-    x = x * scaler.scale_ + scaler.min_
-    return x.clipped(*scaler.feature_range) if scaler.clip else x
+    scaled: Traced = x * scaler.scale_ + scaler.min_
+    return scaled.clipped(*scaler.feature_range) if scaler.clip else scaled
 
 
 def _max_abs(scaler: Any, x: Traced) -> Traced:
-    x = x / scaler.scale_
+    x = _standardised(x, None, scaler.scale_)
     return x.clipped(-1.0, 1.0) if getattr(scaler, "clip", False) else x
 
 

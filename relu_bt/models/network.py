@@ -162,10 +162,10 @@ class Network:
         """Equal for networks with the same layers."""
         digest = blake2b(digest_size=16)
         for layer in self.layers:
-            arrays = layer.weights, layer.bias, layer.divisor
-            shapes = [np.shape(array) for array in arrays]
+            arrays = [a for a in (layer.weights, layer.bias, layer.divisor) if a is not None]
+            shapes = [array.shape for array in arrays]
             digest.update(repr((shapes, layer.reads, layer.activation, layer.slope)).encode())
-            digest.update(b"".join(array.tobytes() for array in arrays if array is not None))
+            digest.update(b"".join(array.tobytes() for array in arrays))
         return digest.hexdigest()
 
     def enclose(self, interp: "Interpreter", x: "Value") -> "Value":

@@ -137,7 +137,7 @@ class Traced:
         return self.ids.ndim
 
     def __getitem__(self, key: Any) -> "Traced":
-        return rearranged(lambda ids: ids[key], self)  # type: ignore[no-any-return]
+        return Traced(self.trace, np.asarray(self.ids[key]))
 
     def __add__(self, other: Any) -> "Traced":
         if not isinstance(other, Traced):
@@ -148,7 +148,7 @@ class Traced:
         return self._sum(other, -1.0) if isinstance(other, Traced) else self + -_constant(other)
 
     def __rsub__(self, other: Any) -> "Traced":
-        return -self + other  # type: ignore[no-any-return]
+        return -self + _constant(other)
 
     def __neg__(self) -> "Traced":
         return self * -1.0
@@ -205,7 +205,8 @@ class Traced:
             _constant(values).reshape(-1, *[1] * (self.ndim - 2))
             for values in (scale, shift, mean, variance)
         )
-        return (self - mean) / np.sqrt(variance + eps) * scale + shift  # type: ignore[no-any-return]
+        result: Traced = (self - mean) / np.sqrt(variance + eps) * scale + shift
+        return result
 
     def _with(self, other: Any, record: Callable[[Ids, Floats], Ids]) -> "Traced":
         ids, values = _broadcast(self.ids, _constant(other))

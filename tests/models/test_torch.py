@@ -133,7 +133,7 @@ def test_a_file_exported_in_training_mode_is_refused(step, tmp_path):
 
 
 def test_a_state_dict_or_a_wrong_shape_is_explained():
-    with pytest.raises(rb.InputError, match="needs a torch.nn.Module"):
+    with pytest.raises(rb.InputError, match=r"needs a torch\.nn\.Module"):
         rb.Network.from_torch(nn.Linear(2, 1).state_dict())
     with pytest.raises(rb.InputError, match=r"input_shape of \(3,\)"):
         rb.Network.from_torch(nn.Linear(2, 1), input_shape=3)

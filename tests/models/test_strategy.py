@@ -1,0 +1,52 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import relu_bt as rb
+from relu_bt import features as F
+from relu_bt_strategies.model import Model
+
+BARS = rb.sample("nasdaq").iloc[:300]
+R = F.returns(F.close)
+IDENTITY = rb.Network([[[1.0]]], [[0.0]])
+
+
+def test_a_backtest_starts_after_the_training_dates_unless_asked(tmp_path):
+    always_long = IDENTITY.with_features([R * 0 + 1], trained_until=BARS.index[200])
+    always_long.save(tmp_path / "model.onnx")
+    for model in (always_long, tmp_path / "model.onnx"):
+        assert list(rb.backtest("model", BARS, model=model).fills["time"]) == [BARS.index[202]]
+    in_sample = rb.backtest("model", BARS, model=always_long, in_sample=True)
+    assert list(in_sample.fills["time"]) == [BARS.index[2]]
+
+
+@pytest.mark.parametrize(
+    ("description", "parameters", "weights"),
+    [
+        ({}, {}, [0, 1, 1]),
+        ({}, {"threshold": 0.8}, [0, 0, 1]),
+        ({"target": "probability"}, {}, [0, 0, 1]),
+        ({"target": "downside", "threshold": 0.5}, {}, [1, 1, 0]),
+    ],
+)
+def test_it_is_long_on_the_good_side_of_the_threshold(description, parameters, weights):
+    net = IDENTITY.with_features([F.close], trained_until=None, **description)
+    rules = Model.rules(model=net, **parameters)
+    np.testing.assert_array_equal(rules.weight.batch(pd.Series([-0.1, 0.3, 0.9])), weights)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({}, "needs a model"),
+        ({"model": 3}, "a Network or the path"),
+        ({"model": IDENTITY}, "no feature definitions"),
+        ({"model": IDENTITY.with_features([R], trained_until=None), "in_sample": "no"}, "true or"),
+        ({"model": IDENTITY.with_features([R], trained_until=None), "threshold": "a"}, "finite"),
+        ({"model": IDENTITY.with_features([R.mean(400)], trained_until=None)}, "401"),
+        ({"model": IDENTITY.with_features([R], trained_until="2030")}, "trades only after"),
+    ],
+)
+def test_bad_input_is_named(parameters, message):
+    with pytest.raises(rb.InputError, match=message):
+        rb.backtest("model", BARS, **parameters)

@@ -1,0 +1,138 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.neural_network import MLPRegressor
+from typer.testing import CliRunner
+
+import relu_bt as rb
+from relu_bt import features as F
+from relu_bt.cli.app import app
+
+BARS = rb.sample("nasdaq").iloc[:800]
+R = F.returns(F.close)
+
+
+def small(bars=BARS, **options):
+    return rb.train(bars, **{"layers": (4,)} | options)
+
+
+def test_the_seed_decides_the_model():
+    assert small(seed=1).fingerprint == small(seed=1).fingerprint != small(seed=2).fingerprint
+
+
+@pytest.mark.parametrize("target", ["return", "downside"])
+def test_the_model_depends_on_the_bars_up_to_its_training_date_and_on_no_later_one(target):
+    net = small(target=target, horizon=5)
+    last = BARS.index.get_loc(net.card.trained_until)
+    assert last == 599
+
+    def trained_with_a_crash_from(position):
+        changed = BARS.copy()
+        changed.iloc[position:] *= 0.5
+        return small(changed, target=target, horizon=5).fingerprint
+
+    assert trained_with_a_crash_from(last + 1) == net.fingerprint
+    assert trained_with_a_crash_from(last) != net.fingerprint
+    assert net.card.score.start == BARS.index[last + 1]
+
+
+@pytest.mark.parametrize("target", ["return", "downside"])
+def test_the_score_is_the_error_on_the_test_bars(target):
+    net = small(target=target, horizon=3)
+    close = BARS["close"]
+    loss = (-close.pct_change()).clip(lower=0)
+    label = (close.pct_change(3) if target == "return" else loss.rolling(3).mean()).shift(-3)
+    mean = label[net.card.trained_from : BARS.index[596]].mean()
+
+    def error(forecast):
+        return pytest.approx(((forecast - label)[600:] ** 2).mean() ** 0.5, rel=1e-9)
+
+    assert net.card.score.bars == 197
+    assert net.card.score.error == error(net.forecast.batch(BARS))
+    other = 0 if target == "return" else loss.rolling(20).mean()
+    assert list(net.card.score.naive_errors.values()) == [error(mean), error(other)]
+    assert net.card.threshold == pytest.approx(0 if target == "return" else mean)
+
+
+def test_it_learns_a_rule_that_no_line_can():
+    rng, returns = np.random.default_rng(0), [0.0]
+    for _ in range(3000):
+        returns.append(0.9 * abs(returns[-1]) - 0.008 + rng.normal(0, 0.005))
+    times = pd.date_range("2000-01-01", periods=len(returns))
+    bars = pd.DataFrame({"close": np.cumprod(1 + np.array(returns))}, times)
+    score = rb.train(bars, [R]).card.score
+    assert score.error < 0.0053 < 0.0058 < min(score.naive_errors.values())
+
+
+def test_a_recipe_refits_the_same_model_and_no_test_bars_means_no_score():
+    net = small(features=[R, R.mean(5)], target="downside", horizon=2, seed=3, until="2001-03")
+    assert net.card.trained_until == pd.Timestamp("2001-03-30")
+    again = rb.train(BARS[:"2001-03-30"], test=0, **net.card.recipe)
+    assert (again.fingerprint, again.card.score) == (net.fingerprint, None)
+
+
+def test_gaps_and_time_zones(tmp_path):
+    bars = BARS.tz_localize("America/New_York")
+    bars.iloc[[100, 700]] = np.nan
+    net = small(bars, target="downside", until="2001-03-30")
+    net.save(tmp_path / "model.onnx")
+    card = rb.Network.load(tmp_path / "model.onnx").card
+    assert card.trained_until == pd.Timestamp("2001-03-30", tz="America/New_York")
+    assert np.isfinite([card.score.error, *card.score.naive_errors.values()]).all()
+
+
+def test_the_number_of_bars_that_it_asks_for_is_enough():
+    with pytest.raises(rb.InputError, match=r"needs 116 bars.*There are 115"):
+        small(BARS[:115], test=0, horizon=3)
+    assert small(BARS[:116], test=0, horizon=3).card.trained_until == BARS.index[115]
+
+
+@pytest.mark.parametrize(
+    ("bars", "options", "message"),
+    [
+        (BARS[:0], {}, "There are 0"),
+        (BARS[::-1], {}, "oldest first"),
+        (BARS["close"], {}, "must be a DataFrame"),
+        (BARS.assign(close=5.0), {}, "nothing to learn"),
+        (BARS, {"features": [F.close * 1e300]}, "too large"),
+        (BARS, {"features": []}, "list of features"),
+        (BARS, {"target": "price"}, "Unknown target"),
+        (BARS, {"horizon": 0}, "horizon must be at least 1"),
+        (BARS, {"layers": (0,)}, "width of a layer"),
+        (BARS, {"layers": (4000, 4000)}, "too large"),
+        (BARS, {"test": 1}, "test must be at most"),
+        (BARS, {"until": "soon"}, "until must be a date"),
+    ],
+)
+def test_bad_input_is_named(bars, options, message):
+    with pytest.raises(rb.InputError, match=message):
+        small(bars, **options)
+
+
+def test_ctrl_c_stops_training_though_scikit_learn_swallows_it(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(MLPRegressor, "_backprop", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        small()
+
+
+def test_the_command_writes_the_model_that_it_reports(tmp_path):
+    path = tmp_path / "model.onnx"
+    command = ["train", "sample:wti", "--out", str(path), "--layers", "4", "--until", "1990"]
+    report = json.loads(CliRunner().invoke(app, [*command, "--json"]).stdout)
+    card = rb.Network.load(path).card
+    assert report["trained_until"] == "1990-12-31T00:00:00"
+    assert report["score"]["error"] == card.score.error
+    assert f"{card.score.error:.4%}  this model" in CliRunner().invoke(app, command).stdout
+
+
+def test_the_command_does_not_overwrite_a_file_of_another_kind(tmp_path):
+    path = tmp_path / "prices.csv"
+    BARS.to_csv(path)
+    result = CliRunner().invoke(app, ["train", str(path), "--out", str(path)])
+    assert result.exit_code != 0
+    assert path.read_text() == BARS.to_csv()
