@@ -124,3 +124,12 @@ def deepest_and_mean_square(values: Floats, levels: bool) -> tuple[float, float]
             squares += falls[i] * falls[i]
     bits[0] = deepest
     return falls[0], squares / n
+
+
+@kernel
+def greatest_and_mean(values: Floats) -> tuple[float, float]:
+    greatest, total = values[0], 0.0
+    for i in range(values.size):
+        greatest = max(greatest, values[i])
+        total += values[i]
+    return greatest, total / values.size

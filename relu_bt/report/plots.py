@@ -94,7 +94,7 @@ def _in_a_sentence(label: str) -> str:
 
 def distribution(risk: Assessment) -> Chart:
     returns, metrics = risk.record.returns, risk.metrics
-    if not returns.size or np.ptp(returns) < 1e-12:
+    if not returns.size or not 1e-12 < np.ptp(returns) < np.inf:
         raise Undefined("the returns do not vary")
     edge, mean = -metrics["value_at_risk"], -metrics["expected_shortfall"]
     # Bins are counted from the tail's edge, so that none lies on both sides of it.

@@ -160,11 +160,12 @@ def months(own: pd.DataFrame, benchmark: "pd.Series[float] | None") -> Table:
         if not np.isfinite(value):
             return Cell("")
         text = f"{100 * value:z.{2 if fullest < 0.01 else 1}f}"
+        text = text if abs(value) < 1000 else f"{100 * value:.1e}"
         return Cell(text, shade=max(-1, min(1, value / scale)) if scale else 0)
 
     header = ["", "Year", *["Benchmark"] * (benchmark is not None), *calendar.month_abbr[1:]]
     rows: list[list[Cell | str]] = []
-    for number, (*by_month, whole) in zip(own.index, own.to_numpy(), strict=True):
+    for number, (*by_month, whole) in zip(own.index, own.to_numpy().tolist(), strict=True):
         beside = [] if benchmark is None else [cell(benchmark.get(number, np.nan), 0)]
         rows.append([str(number), cell(whole, 0), *beside, *(cell(x, fullest) for x in by_month)])
     return Table("", header, rows, wide=True)

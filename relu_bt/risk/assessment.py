@@ -15,7 +15,7 @@ from relu_bt.risk.calendar import bars_per_year, label_before
 from relu_bt.risk.figures import Metrics, Undefined, side_by_side
 from relu_bt.risk.luck import Intervals, bootstrap
 from relu_bt.risk.metrics import measure
-from relu_bt.risk.record import BELOW_ZERO, Options, Record, Terms
+from relu_bt.risk.record import BELOW_ZERO, Options, Record, Terms, floats
 from relu_bt.risk.relative import against
 
 Kind = Literal["prices", "equity", "returns"]
@@ -141,8 +141,8 @@ def _on_the_same_bars(own: Record, other: Record, notes: list[str]) -> tuple[Rec
     if not dated:
         if own.count != other.count:
             raise InputError(
-                f"Without timestamps the benchmark needs {own.count:,} returns, not "
-                f"{other.count:,}."
+                f"Without timestamps the series and its benchmark need as many returns as each "
+                f"other, not {own.count:,} and {other.count:,}."
             )
         other.labels = own.index.insert(0, label_before(own.index)) if other.levels else own.index
         return own, other
@@ -177,7 +177,9 @@ def _on_the_same_bars(own: Record, other: Record, notes: list[str]) -> tuple[Rec
 
 def _levels(record: Record) -> "pd.Series[float]":
     if record.broken == BELOW_ZERO:
-        return pd.Series(record.source.squeeze()).dropna()
+        return pd.Series(
+            floats(record.source, "prices"), replace(record, kept=None).labels
+        ).dropna()
     try:
         return record.wealth
     except Undefined as reason:

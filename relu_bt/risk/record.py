@@ -1,9 +1,9 @@
 """A track record: returns made ready for the metrics, each pass over them made once, on demand."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple, Self, TypedDict, Unpack
+from typing import Any, Generic, NamedTuple, Self, TypedDict, TypeVar, Unpack
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,20 @@ from relu_bt.risk.figures import Undefined
 
 HIGHEST_ORDER = 50
 BELOW_ZERO = "a price at or below zero cannot be compounded"
+Value = TypeVar("Value")
+
+
+class once(Generic[Value]):
+    """`cached_property` without Python 3.11's lock, which lets one thread measure at a time."""
+
+    def __init__(self, method: Callable[[Any], Value]) -> None:
+        self.method = method
+
+    def __get__(self, instance: object, owner: type) -> Value:
+        if instance is None:  # as `help` reads it
+            raise AttributeError(self.method.__name__)
+        value = instance.__dict__[self.method.__name__] = self.method(instance)
+        return value
 
 
 class Options(TypedDict, total=False):
@@ -41,9 +55,7 @@ class Terms:
 
     @classmethod
     def checked(cls, target: float = 0.0, **options: Unpack[Options]) -> Self:
-        terms = cls(finite("target", target, -1), **options)
-        if not options:
-            return terms
+        terms = cls(finite("target", target, -1) if target != 0 else 0.0, **options)
         if terms.bars_per_year is not None:
             # NaN is what `bars_per_year` gives for undated bars, so it may be passed on.
             undated = terms.bars_per_year != terms.bars_per_year
@@ -54,8 +66,10 @@ class Terms:
             finite("annual_target", terms.annual_target, -0.99)
             if target:
                 raise InputError("Give a target per bar or per year, not both.")
-        finite("confidence", terms.confidence, 0.5, 0.999999)
-        finite("order", terms.order, 0, HIGHEST_ORDER)
+        if "confidence" in options:
+            finite("confidence", terms.confidence, 0.5, 0.999999)
+        if "order" in options:
+            finite("order", terms.order, 0, HIGHEST_ORDER)
         return terms
 
 
@@ -133,11 +147,11 @@ class Record:
     def __post_init__(self) -> None:
         self.count = max(self.values.size - self.levels, 0)  # of returns
 
-    @cached_property
+    @once
     def returns(self) -> Floats:
         return _returns_of(self.values) if self.levels else self.values
 
-    @cached_property
+    @once
     def labels(self) -> "pd.Index[Any]":
         """Of each value: its timestamp, or else its position in the source."""
         if isinstance(self.source, pd.Series | pd.DataFrame):
@@ -152,7 +166,7 @@ class Record:
         """The label of each return."""
         return self.labels[int(self.levels) :]
 
-    @cached_property
+    @once
     def wealth(self) -> "pd.Series[float]":
         """The levels, or what 1 grows to. It has one row more than there are returns."""
         self._require_compounding()
@@ -162,13 +176,13 @@ class Record:
             growth = np.cumprod(np.append(1.0, 1 + self.values))
         return pd.Series(growth, self.labels.insert(0, label_before(self.labels)))
 
-    @cached_property
+    @once
     def calendar(self) -> Calendar:
         if self.terms.bars_per_year is not None:
             return Calendar(self.terms.bars_per_year, "as given")
         return calendar_of(getattr(self.source, "index", None))
 
-    @cached_property
+    @once
     def year(self) -> float:
         """Bars a year."""
         count = self.terms.bars_per_year or self.calendar.bars_per_year
@@ -186,12 +200,12 @@ class Record:
         except Undefined as reason:
             raise InputError(f"Cannot convert a target per year: {reason}.") from None
 
-    @cached_property
+    @once
     def moments(self) -> Moments:
         self._require_returns()
         return Moments(*moments.partial_moments(self.values, self.levels, self.target))
 
-    @cached_property
+    @once
     def underwater(self) -> Floats:
         """The drawdown after each return. The starting capital is the first peak."""
         self._require_compounding()
@@ -199,7 +213,7 @@ class Record:
         moments.drawdowns(self.values, self.levels, self.values[0] if self.levels else 1.0, out)
         return out
 
-    @cached_property
+    @once
     def deepest_and_mean_square(self) -> tuple[float, float]:
         self._require_compounding()
         return moments.deepest_and_mean_square(self.values, self.levels)
@@ -212,7 +226,7 @@ class Record:
         first = self.values.item(0)
         return (self.values.item(-1) - first) / first
 
-    @cached_property
+    @once
     def log_growth(self) -> float:
         self._require_compounding()
         if not self.levels:
@@ -222,7 +236,7 @@ class Record:
             raise Undefined("the account lost more than its capital")
         return math.log(growth) if growth else -math.inf
 
-    @cached_property
+    @once
     def tail(self) -> tuple[float, float]:
         """The quantile at 1 - confidence, and the mean of the returns up to its rank."""
         self._require_returns()
@@ -230,10 +244,9 @@ class Record:
         inside = int(rank) + 1
         following = min(inside, self.count - 1)
         ordered = np.partition(self.returns, following)
-        worst = ordered[:inside]
-        edge = float(worst.max())
+        edge, mean = moments.greatest_and_mean(ordered[:inside])
         quantile = edge + (rank % 1) * (ordered.item(following) - edge)
-        return quantile, min(edge, float(worst.sum()) / inside)
+        return quantile, min(edge, mean)
 
     def _require_returns(self) -> None:
         if not self.count:

@@ -117,7 +117,11 @@ def test_an_undated_benchmark_is_matched_by_position():
 
 @pytest.mark.parametrize(
     ("benchmark", "message"),
-    [(SP500["2000":"2001"], "share fewer than two"), ([1, 2], "needs"), (SP500[::-1], "must rise")],
+    [
+        (SP500["2000":"2001"], "share fewer than two"),
+        ([1, 2], "as many"),
+        (SP500[::-1], "must rise"),
+    ],
 )
 def test_benchmarks_that_cannot_be_matched(benchmark, message):
     with pytest.raises(InputError, match=message):
