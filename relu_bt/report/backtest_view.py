@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from relu_bt.report import risk_view, tables
+from relu_bt.report import outlook_view, risk_view, tables
 from relu_bt.report.blocks import Block, Cell, Facts, Page, Section, Table, Text
 from relu_bt.risk.figures import written
 from relu_bt.risk.metrics import METRICS
@@ -18,7 +18,7 @@ def brief(result: BacktestResult) -> Page:
     groups = tables.headlines(result.risk) | _trading(result)
     blocks = [*_warnings(result), tables.figures(result.risk, "", groups), tables.luck(result.risk)]
     sections = [Section("", blocks + _assets(result) + _rejections(result))]
-    sections.append(Section("The next bar", [Text(result.next_bar_reason or "")]))
+    sections.append(_next_bar(result, charts=False))
     return Page("Backtest", _title(result), _subtitle(result), sections)
 
 
@@ -37,7 +37,7 @@ def page(result: BacktestResult) -> Page:
     sections = [
         Section("", [*_warnings(result), *summary.blocks, *_assets(result), *_rejections(result)]),
         *risk_view.over_time(risk, trades),
-        Section("The next bar", [Text(result.next_bar_reason or "")]),
+        _next_bar(result, charts=True),
         risk_view.other_figures(risk),
         Section("How this was made", made),
     ]
@@ -58,11 +58,19 @@ def document(result: BacktestResult) -> dict[str, Any]:
         **figures,
         "bars": len(result.equity),
         "assets": _contributions(result).reset_index(names="asset"),
-        "next_bar": None,
+        "next_bar": result.next_bar and outlook_view.document(result.next_bar),
         "next_bar_reason": result.next_bar_reason,
         "rejections": result.rejections,
         "fills": result.fills,
     }
+
+
+def _next_bar(result: BacktestResult, charts: bool) -> Section:
+    outlook = result.next_bar
+    if outlook is None:
+        return Section("The next bar", [Text(f"No bounds. {result.next_bar_reason}")])
+    plots = outlook_view.plots(outlook) if charts else []
+    return Section("The next bar", outlook_view.findings(outlook) + plots)
 
 
 def _title(result: BacktestResult) -> str:

@@ -85,21 +85,32 @@ def tint(colour: str, opacity: float = 0.16) -> str:
     return f"rgba({red},{green},{blue},{opacity})"
 
 
-def rule(axis: str, at: float, label: str = "", colour: str = GREY, **place: Any) -> dict[str, Any]:
-    """A dashed line across the chart where `axis`, "x" or "y", equals `at`."""
-    across = "y" if axis == "x" else "x"
+def rule(axis: str, at: float, label: str = "", colour: str = GREY, side: str = "left") -> Trace:
+    """A dashed line across the chart where `axis`, "x" or "y", equals `at`.
+
+    The label's `side` touches it.
+    """
+    text = {"text": plain(label), "font": {"size": 11, "color": colour}, "textangle": 0}
     return {
+        **_across(axis, at, at),
         "type": "line",
-        f"{axis}0": at,
-        f"{axis}1": at,
-        f"{across}ref": "paper",
-        f"{across}0": 0,
-        f"{across}1": 1,
         "line": {"color": colour, "width": 1, "dash": "dash"},
-        "label": {
-            "text": plain(label),
-            "textposition": "end",
-            "font": {"size": 11, "color": colour},
-            **place,
-        },
+        "label": text | {"textposition": "end", "xanchor": side, "yanchor": "top"},
+    }
+
+
+def stretch(low: float, high: float, colour: str) -> Trace:
+    """Shades the chart between two values of x."""
+    edge = {"color": colour, "width": 1}
+    return {**_across("x", low, high), "type": "rect", "line": edge, "fillcolor": tint(colour)}
+
+
+def _across(axis: str, low: float, high: float) -> Trace:
+    other = "y" if axis == "x" else "x"
+    return {
+        f"{axis}0": low,
+        f"{axis}1": high,
+        f"{other}ref": "paper",
+        f"{other}0": 0,
+        f"{other}1": 1,
     }

@@ -129,8 +129,8 @@ def distribution(risk: Assessment) -> Chart:
         "yaxis": count_axis,
         "barmode": "overlay",
         "shapes": [
-            charts.rule("x", edge, "VaR", RED, textangle=0, xanchor="left", yanchor="top"),
-            charts.rule("x", mean, "ES", RED, textangle=0, xanchor="right", yanchor="top"),
+            charts.rule("x", edge, "VaR", RED),
+            charts.rule("x", mean, "ES", RED, "right"),
         ],
     }
     return Chart("Distribution of returns", remark, traces, layout, height=290)
