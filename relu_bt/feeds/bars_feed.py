@@ -64,7 +64,7 @@ class BarsFeed(bt.feed.DataBase):  # type: ignore[misc]
             self.p.compression = self.p.compression or compression
         self.p.compression = self.p.compression or 1
         self._zone = times.tz and Zone(times.tz)
-        self._buffers = list(self.lines)
+        self._buffers, self._times = list(self.lines), self.lines.datetime
 
     def _gettz(self) -> Any:
         return super()._gettz() or self._zone
@@ -105,12 +105,13 @@ class BarsFeed(bt.feed.DataBase):  # type: ignore[misc]
             line.lencount += size
 
     def __len__(self) -> int:
-        bars: int = self.lines.lines[0].lencount
+        bars: int = self._buffers[0].lencount
         return bars
 
     def advance_peek(self) -> float:
-        times = self.lines.datetime
-        upcoming: float = times[1] if times.lencount < times.buflen() else np.inf
+        times = self._times
+        more = times.lencount < len(times.array) - times.extension
+        upcoming: float = times.array[times._idx + 1] if more else np.inf
         return upcoming
 
     def _tick_fill(self, force: bool = False) -> None:

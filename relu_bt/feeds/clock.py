@@ -6,6 +6,7 @@ from typing import Any
 import backtrader as bt
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from relu_bt.kernels.jit import Floats
 
@@ -23,9 +24,15 @@ TIMEFRAMES = (
 )
 
 
+def instants(times: pd.Index) -> NDArray[np.datetime64]:
+    """In UTC where the times have a zone."""
+    times = pd.DatetimeIndex(times)
+    return (times if times.tz is None else times.tz_convert(None)).to_numpy()
+
+
 def day_numbers(times: pd.DatetimeIndex) -> Floats:
     """`bt.date2num` of each time. Days and their fraction are converted apart, as it does."""
-    days, rest = np.divmod(times.values.astype("datetime64[us]").view(np.int64), DAY)
+    days, rest = np.divmod(instants(times).astype("datetime64[us]").view(np.int64), DAY)
     return np.asarray((days + EPOCH_ORDINAL) + rest / DAY, dtype=np.float64)
 
 
@@ -37,7 +44,7 @@ def timestamps(numbers: Floats) -> pd.DatetimeIndex:
 
 def timeframe_of(times: pd.DatetimeIndex) -> tuple[int, int]:
     """backtrader's timeframe and compression for the usual gap between these bars."""
-    gaps = np.diff(times.values[:1000]) / np.timedelta64(1, "s")
+    gaps = np.diff(instants(times[:1000])) / np.timedelta64(1, "s")
     gap = float(np.quantile(gaps, 0.25, method="lower")) if gaps.size else 86_400
     timeframe, length = next((unit, length) for unit, length, least in TIMEFRAMES if gap >= least)
     return timeframe, max(1, round(gap / length))

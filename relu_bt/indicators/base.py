@@ -43,7 +43,7 @@ class FeatureLines(bt.Indicator):  # type: ignore[misc]
         features = self.features()
         self._stream = Stream(*features)
         self._sources = [self._source(column) for column in self._stream.columns]
-        self._outputs = list(self.lines)[: len(features)]
+        self._buffers, self._clock_line = self.lines.lines, self._clock.lines[0]
         self._bar = 0
         if self.waits_for_warmup:
             self.addminperiod(1 + max(feature.warmup for feature in features))
@@ -57,11 +57,13 @@ class FeatureLines(bt.Indicator):  # type: ignore[misc]
 
     def next(self) -> None:
         # A replayed bar, or one that waits for another feed, is delivered many times.
-        bar = self._outputs[0].lencount
-        values = self._stream.step([line[0] for line in self._sources], bar != self._bar)
+        bar = self._buffers[0].lencount
+        values = self._stream.step(
+            [line.array[line._idx] for line in self._sources], bar != self._bar
+        )
         self._bar = bar
-        for line, value in zip(self._outputs, values, strict=True):
-            line[0] = value
+        for i, value in enumerate(values):
+            self._buffers[i].set(value)
 
     def prenext(self) -> None:
         self.next()
@@ -79,12 +81,32 @@ class FeatureLines(bt.Indicator):  # type: ignore[misc]
         sources = zip(self._stream.columns, self._sources, strict=True)
         bars = {name: np.frombuffer(line.array, count=end) for name, line in sources}
         results = evaluate(self._stream.features, bars or {"close": np.empty(end)})
-        for line, values in zip(self._outputs, results, strict=True):
+        for line, values in zip(self._buffers, results, strict=False):
             np.frombuffer(line.array, count=end)[:] = values
 
+    # backtrader's own versions of the rest take longer than computing the features does.
+
+    def __len__(self) -> int:
+        bars: int = self._buffers[0].lencount
+        return bars
+
     def forward(self, value: float = math.nan, size: int = 1) -> None:
-        """As backtrader's, which appends one value at a time and takes longer than `once`."""
-        for line in self.lines.lines:
-            line.idx += size
+        for line in self._buffers:
+            line.set_idx(line._idx + size)
             line.lencount += size
-            line.array.extend(array("d", [value]) * size if size > 1 else (value,) * size)
+            if size == 1:
+                line.array.append(value)
+            else:
+                line.array.extend(array("d", [value]) * size)
+
+    def advance(self, size: int = 1) -> None:
+        if self._buffers[0].lencount < self._clock_line.lencount:
+            for line in self._buffers:
+                line._idx += size
+                line.lencount += size
+
+    def _clk_update(self) -> int:
+        bars: int = self._clock_line.lencount
+        if bars != self._buffers[0].lencount:
+            self.forward()
+        return bars

@@ -50,12 +50,12 @@ def _blocks(x: Floats, out: Floats, last: float, width: int) -> None:
     start, stop = 0, int(-np.int64(out.ctypes.data) % CACHE_LINE // out.itemsize)
     while start < out.size:
         stop = min(stop, out.size)
-        broken = False
+        broken = 0
         for i in range(np.uintp(start), np.uintp(stop)):
             value = x[i]
-            invalid = not abs(value) < np.inf
-            broken |= invalid
-            out[i] = value if invalid | (value > 0) else 0
+            floor = value - value  # +0.0, which has no bit set, or NaN if the value is not finite
+            broken |= int(np.float64(floor).view(np.int64))
+            out[i] = value if value > floor else floor
         if broken:
             for j in range(start, stop):
                 out[j] = relu_step(out[j], out[j - width] if j >= width else last)

@@ -22,7 +22,7 @@ class EquityCurve(bt.Analyzer):  # type: ignore[misc]
         self.values, self.times = array("d"), array("d")
 
     def next(self) -> None:
-        broker, clock = self.strategy.broker, self.strategy.lines.datetime
+        broker, clock = self.strategy.broker, self.strategy.lines.lines[0]
         if clock.lencount == len(self.values):  # a replayed bar came again
             del self.values[-1], self.times[-1]
         self.values.append(broker.getvalue() * (self._fund_shares / broker.get_fundshares()))

@@ -56,7 +56,7 @@ def backtest(
     finite("move", move, 0, 1)
     name, kind = catalog.name_of(strategy), catalog.find_strategy(strategy)
     params = {**(params or {}), **named_params}
-    catalog.check_names(kind, params)
+    catalog.check_params(kind, params)
     market = Market.of(bars).until(end)
     first = market.first_from(start)
 

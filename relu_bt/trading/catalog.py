@@ -2,7 +2,7 @@
 
 import importlib.util
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from hashlib import blake2b
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -45,6 +45,15 @@ def check_names(strategy: Any, names: Iterable[str]) -> None:
     for name in names:
         if name not in valid:
             raise unknown(f"{strategy.__name__} parameter", name, valid)
+
+
+def check_params(strategy: Any, params: Mapping[str, Any]) -> None:
+    """Each must exist, and a number must be given where the default is one."""
+    check_names(strategy, params)
+    for name, default in parameters(strategy).items():
+        if isinstance(default, int | float) and isinstance(params.get(name), str):
+            kind = "true or false" if isinstance(default, bool) else "a number"
+            raise InputError(f"{name} must be {kind}, not {params[name]!r}.")
 
 
 def _is_strategy(thing: object) -> bool:

@@ -52,9 +52,11 @@ class _Recorder(EquityCurve):
         self._assets = {id(data): asset for asset, data in enumerate(self.datas)}
 
     def next(self) -> None:
-        super().next()
+        EquityCurve.next(self)
         if self.values[-1] <= 0:
             self.strategy.env.runstop()
+
+    _next = next  # it has no child analyzers to call
 
     def notify_order(self, order: Any) -> None:
         where = len(self.values), self._assets[id(order.data)]

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from relu_bt.errors import InputError
 from relu_bt.feeds.bars_feed import traded_columns
+from relu_bt.feeds.clock import instants
 from relu_bt.feeds.reader import read_bars
 from relu_bt.indicators.base import too_few_bars
 from relu_bt.kernels.jit import Floats
@@ -148,7 +149,7 @@ class Market:
     def _latest(self) -> list[NDArray[np.intp]]:
         """For each asset, its latest bar at each time, or -1."""
         return [
-            frame.index.values.searchsorted(self.times.values, "right") - 1
+            instants(frame.index).searchsorted(instants(self.times), "right") - 1
             for frame in self.bars.values()
         ]
 

@@ -159,6 +159,11 @@ class SignalStrategy(bt.Strategy):  # type: ignore[misc]
 
     _next_open = _oncepost_open
 
+    def _getminperstatus(self) -> int:
+        # Once negative, when the warm-up is over, it stays so.
+        status: int = self._minperstatus
+        return status if status < 0 else int(super()._getminperstatus())
+
     def clear(self) -> None:
         """Cerebro's last call on each bar."""
         super().clear()
@@ -167,7 +172,7 @@ class SignalStrategy(bt.Strategy):  # type: ignore[misc]
             if not bar:
                 continue
             sleeve.decided_on = bar
-            weight = sleeve.weights[0]
+            weight = sleeve.weights.array[sleeve.weights._idx]
             sleeve.due = (
                 weight != sleeve.traded_to
                 and fills.is_due(weight, sleeve.traded_to, self._band)
