@@ -26,8 +26,8 @@ def page(result: BacktestResult) -> Page:
     risk, fills = result.risk, result.fills
     summary = risk_view.summary(risk, _trading(result))
     trades = pd.Series((fills["size"] * fills["price"]).to_numpy(), pd.Index(fills["time"]))
-    sources = {name: _source(name, bars) for name, bars in result.market.bars.items()}
-    parameters = {name: _text(value) for name, value in result.params.items()}
+    sources = {f"Prices of {name}": _source(name, x) for name, x in result.market.bars.items()}
+    parameters = {name: _text(value) for name, value in result.params.items() if value is not None}
     made = [
         risk_view.data_facts(risk, sources),
         Facts("Strategy", {"Name": result.strategy, **parameters}),

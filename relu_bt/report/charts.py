@@ -65,9 +65,8 @@ def line(series: "pd.Series[float]", name: str, colour: str = INK, **style: Any)
     }
 
 
-def markers(series: "pd.Series[float]", name: str, colour: str, symbol: str, size: int) -> Trace:
-    marker = {"color": colour, "symbol": symbol, "size": size}
-    return line(series, name, colour, mode="markers", marker=marker, legendrank=3)
+def markers(series: "pd.Series[float]", name: str, colour: str, **marker: Any) -> Trace:
+    return line(series, name, mode="markers", marker={"color": colour, **marker}, legendrank=3)
 
 
 def band(

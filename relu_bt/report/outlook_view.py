@@ -44,7 +44,7 @@ def findings(outlook: Outlook) -> list[Block]:
     facts = {
         "Signal now": f"{signal}, at a close of {_price(outlook.close)}",
         "If": _condition(outlook),
-        "Proved range": _outwards(outlook.lower, outlook.upper, SIGNAL_DIGITS),
+        "Proved range": outwards(outlook.lower, outlook.upper, SIGNAL_DIGITS),
     }
     for side, name in enumerate(("Lowest found", "Highest found")):
         if not math.isnan(outlook.attained[side]):
@@ -90,7 +90,7 @@ def _flips(outlook: Outlook) -> Table:
             narrow = high - low <= WIDEST_FLIP * abs(high)
             move = f"{(low - outlook.close) / abs(outlook.close):+.2%}" if outlook.close else ""
             verdict = [move, "flips"] if narrow else ["", "undecided"]
-            rows.append([_outwards(low, high, PRICE_DIGITS), *verdict])
+            rows.append([outwards(low, high, PRICE_DIGITS), *verdict])
             start = _rounded(high, PRICE_DIGITS, ROUND_CEILING)
     notes = [] if outlook.flips else ["Proved: no next close in this range flips the signal."]
     if len(outlook.flips) > MOST_FLIPS_SHOWN:
@@ -111,7 +111,7 @@ def _curve(outlook: Outlook) -> Chart:
     if outlook.flips:
         middles = np.mean(outlook.flips, axis=1)
         flips = pd.Series(outlook.threshold, middles)
-        traces.append(charts.markers(flips, "Flip", AMBER, "diamond", 10))
+        traces.append(charts.markers(flips, "Flip", AMBER, symbol="diamond", size=10))
     for low, high in outlook.flips[:MOST_FLIPS_SHOWN]:
         shapes.append(charts.stretch(low, high, AMBER))
     layout = {
@@ -133,8 +133,8 @@ def _fan(outlook: Outlook) -> Chart:
     low, high = (pd.concat([now, fan[side]]) for side in ("lower", "upper"))
     traces = [
         *charts.band(low, high, "Proved range"),
-        charts.markers(reached, "Reached", INK, "circle", 6),
-        charts.markers(now, "Now", RED, "circle", 8),
+        charts.markers(reached, "Reached", INK, size=6),
+        charts.markers(now, "Now", RED, size=8),
     ]
     layout = {
         "xaxis": {"title": {"text": "Bars ahead"}, "dtick": 1 + len(fan) // 11},
@@ -149,7 +149,7 @@ def _gaps(bands: pd.DataFrame) -> str:
     return "" if bounded else " Where an edge is missing, that side has no finite bound."
 
 
-def _outwards(low: float, high: float, digits: int) -> str:
+def outwards(low: float, high: float, digits: int) -> str:
     return f"{_rounded(low, digits, ROUND_FLOOR)} to {_rounded(high, digits, ROUND_CEILING)}"
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from relu_bt.report import charts, tables
-from relu_bt.report.blocks import Chart
+from relu_bt.report.blocks import Chart, Text
 from relu_bt.report.charts import GREEN, GREY, INK, RED, Trace
 from relu_bt.risk import history
 from relu_bt.risk.assessment import Assessment
@@ -41,18 +41,27 @@ def equity(risk: Assessment, trades: "pd.Series[float] | None" = None) -> Chart:
     if trades is not None and len(trades):
         if len(trades) > MOST_TRADES_MARKED:
             remarks.append(f"The {MOST_TRADES_MARKED} largest of {len(trades):,} fills are marked.")
-            trades = trades.iloc[np.sort(np.argsort(-trades.abs().to_numpy())[:MOST_TRADES_MARKED])]
-        size = 9 if len(trades) < 100 else 6
-        for name, times, colour, symbol in (
-            ("Buy", trades.index[trades > 0], GREEN, "triangle-up"),
-            ("Sell", trades.index[trades < 0], RED, "triangle-down"),
-        ):
-            at = wealth.reindex(times, method="ffill")
-            traces.append(charts.markers(at, name, colour, symbol, size) | {"hoverinfo": "skip"})
+            trades = trades.iloc[np.argsort(-trades.abs().to_numpy())[:MOST_TRADES_MARKED]]
+        traces += _arrows(trades, wealth)
     title = {"prices": "Price", "equity": "Equity", "returns": "Growth of 1"}[risk.kind]
     axis = {"type": "log" if logarithmic else "linear", "hoverformat": ",.6~r"}
     axis |= {"minorloglabels": "complete", "exponentformat": "B"}
-    return Chart(title, " ".join(remarks), traces, {"yaxis": axis}, height=330)
+    # Markers would pad the time axis, and put it out of step with the chart below.
+    span = {"range": charts.positions(wealth.index[[0, -1]])} if trades is not None else {}
+    return Chart(title, " ".join(remarks), traces, {"xaxis": span, "yaxis": axis}, height=330)
+
+
+def _arrows(trades: "pd.Series[float]", wealth: "pd.Series[float]") -> list[Trace]:
+    """Purchases point at the curve from below, and sales from above."""
+    look = {"symbol": "triangle-up", "size": 9 if len(trades) < 100 else 6, "standoff": 7}
+    return [
+        charts.markers(wealth.reindex(times, method="ffill"), name, colour, angle=angle, **look)
+        | {"hoverinfo": "skip"}
+        for name, times, colour, angle in (
+            ("Buy", trades.index[trades > 0], GREEN, 0),
+            ("Sell", trades.index[trades < 0], RED, 180),
+        )
+    ]
 
 
 def underwater(risk: Assessment) -> Chart:
@@ -66,15 +75,18 @@ def underwater(risk: Assessment) -> Chart:
     )
 
 
-def rolling(risk: Assessment) -> list[Chart]:
+def rolling(risk: Assessment) -> list[Chart | Text]:
     window = history.rolling_window(risk.record)
     own = history.rolling_of(risk.record, window)
     others = {}
     if risk.benchmark and risk.benchmark.record.count > window:
         others = dict(history.rolling_of(risk.benchmark.record, window).items())
-    made = []
+    made: list[Chart | Text] = []
     for name in own:
         figure, remark = caption(str(name)), f"Over the last {window:,} bars."
+        if not np.isfinite(own[name]).any():
+            made.append(Text("No rolling Sortino ratio: no window has a loss.", warning=True))
+            continue
         if not np.isfinite(own[name].iloc[window:]).all():
             remark += " A gap is a window without a loss."
         traces = [charts.line(own[name], risk.name)]
@@ -82,14 +94,8 @@ def rolling(risk: Assessment) -> list[Chart]:
             traces.insert(0, charts.line(others[name], risk.benchmark.name, GREY))
         axis = PERCENT | {"rangemode": "tozero"} if figure.unit == "fraction" else {}
         layout = {"yaxis": {"hoverformat": ".2f"} | axis}
-        made.append(
-            Chart(f"Rolling {_in_a_sentence(figure.label)}", remark, traces, layout, 230, False)
-        )
+        made.append(Chart(f"{figure.label}, rolling", remark, traces, layout, 230, False))
     return made
-
-
-def _in_a_sentence(label: str) -> str:
-    return label if label.startswith("Sortino") else label[0].lower() + label[1:]
 
 
 def distribution(risk: Assessment) -> Chart:
@@ -120,12 +126,13 @@ def distribution(risk: Assessment) -> Chart:
         f"{tables.label('value_at_risk', risk.record)}: {metrics.written('value_at_risk')}. "
         f"Expected shortfall, the mean loss from there on: {metrics.written('expected_shortfall')}."
     )
+    reach = [returns.min() - 2 * width, returns.max() + 2 * width]
     count_axis: dict[str, Any] = {"title": {"text": "Bars"}}
     if counts.max() > 100:
         remark += " Counts are on a logarithmic scale, so that rare losses show."
         count_axis |= {"type": "log", "dtick": 1, "range": [-0.3, np.log10(counts.max()) + 0.2]}
     layout = {
-        "xaxis": PERCENT | {"title": {"text": "Return in one bar"}},
+        "xaxis": PERCENT | {"title": {"text": "Return in one bar"}, "range": reach},
         "yaxis": count_axis,
         "barmode": "overlay",
         "shapes": [

@@ -113,6 +113,8 @@ def _story(risk: Assessment) -> str:
         share = 100 * (1 - risk.record.terms.confidence)
         loss = metrics.written("expected_shortfall")
         story += f" The worst {share:.4g}% of bars lost {loss} on average."
+    if risk.record.count < 0.95 * risk.record.calendar.bars_per_year:
+        story += " The record is under a year long, so annual figures are extrapolated."
     return story
 
 
@@ -163,7 +165,11 @@ def other_figures(risk: Assessment) -> Section:
 def data_facts(risk: Assessment, sources: Mapping[str, str]) -> Facts:
     return Facts(
         "Data",
-        {**sources, "Span": tables.span(risk.record.labels), "Year": tables.year(risk.record)},
+        {
+            **sources,
+            "Measured over": tables.span(risk.record.labels),
+            "Year": tables.year(risk.record),
+        },
     )
 
 

@@ -1,0 +1,91 @@
+import json
+from fractions import Fraction
+
+import backtrader as bt
+import numpy as np
+import pandas as pd
+import pytest
+
+import relu_bt as rb
+from relu_bt.report import outlook_view
+from relu_bt.report.document import to_json
+from relu_bt.report.page import page_of, render
+from relu_bt.report.terminal import show
+
+BARS = rb.sample("nasdaq").loc["2017":]
+
+
+@pytest.fixture
+def shown(capsys):
+    """A result's terminal view on one line, its JSON and its page."""
+
+    def views(result):
+        capsys.readouterr()
+        show(result)
+        text = " ".join(capsys.readouterr().out.split())
+        document = json.loads(to_json(result), parse_constant=pytest.fail)
+        return text, document, render(page_of(result))
+
+    return views
+
+
+def test_a_backtest(shown):
+    result = rb.backtest("gain-loss", BARS, period=20)
+    text, document, page = shown(result)
+    assert (document["bars"], document["final_value"]) == (len(BARS), result.final_value)
+    assert document["metrics"] == result.metrics
+    assert document["benchmark"] == result.benchmark
+    assert [fill["size"] for fill in document["fills"]] == result.fills["size"].tolist()
+    assert document["next_bar"]["lower"] == result.next_bar.lower
+    assert f"Final value {result.final_value:,.2f} {result.benchmark['final_value']:,.2f}" in text
+    assert "the next close moves up to 3%" in text
+    assert "<dt>period</dt><dd>20</dd>" in page
+
+
+def test_rejections_and_a_strategy_without_a_signal(shown):
+    class Greedy(bt.Strategy):
+        def next(self):
+            if len(self) < 4:
+                self.buy(size=1e6)
+
+    text, document, page = shown(rb.backtest(Greedy, BARS))
+    assert (document["rejected_orders"], document["next_bar"], document["fills"]) == (3, None, [])
+    for view in (text, page):
+        assert "The broker rejected 3 orders." in view
+        assert document["next_bar_reason"] in view
+
+
+@pytest.mark.parametrize("first_order", [1, 3])
+def test_a_bust_account(shown, first_order):
+    class Short(bt.Strategy):
+        def next(self):
+            if len(self) == first_order:
+                self.sell(size=10)
+
+    closes = pd.Series([100.0] * 4 + [250, 300, 50], pd.bdate_range("2024-01-01", periods=7))
+    text, document, page = shown(rb.backtest(Short, closes, cash=1000, commission=0))
+    assert document["bust_at"].startswith("2024-01-05")
+    assert document["metrics"]["max_drawdown"] == 1.5
+    assert all("went bust at 2024-01-05" in view for view in (text, page))
+
+
+def test_contributions_add_up(shown):
+    text, document, _ = shown(rb.backtest("gain-loss", {"x": BARS, "y": rb.sample("wti")}))
+    parts = pd.DataFrame(document["assets"]).set_index("asset")
+    assert parts.sum().to_dict() == pytest.approx(
+        {
+            "profit": document["final_value"] - document["cash"],
+            "downside_deviation": document["metrics"]["downside_deviation"],
+            "share": 1,
+        }
+    )
+    assert f"{parts.loc['y', 'share']:.2%}" in text
+
+
+def test_a_proved_range_is_still_true_as_written():
+    generator = np.random.default_rng(0)
+    for value in generator.normal(size=500) * 10.0 ** generator.integers(-20, 20, 500):
+        written = outlook_view.outwards(value, value, 4).replace(",", "")
+        low, high = map(Fraction, written.split(" to "))
+        assert low <= Fraction(value) <= high
+        assert high - low <= abs(value) / 999

@@ -1,0 +1,92 @@
+"""The pages in real Chromium. `visit` fails a test on any console error or network request."""
+
+import json
+from decimal import Decimal
+from functools import reduce
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import relu_bt as rb
+from relu_bt.report.document import to_json
+from relu_bt_strategies.gain_loss import GainLoss
+
+NASDAQ, SP500 = rb.sample("nasdaq").loc["2015":], rb.sample("sp500").loc["2015":]
+NASTY = "</script><script>alert(1)</script><!--<a href='x'>&amp;\"<img src=x onerror=alert(2)>"
+RESULTS = {
+    "risk": (lambda: rb.risk.assess(NASDAQ, benchmark=SP500), 5),
+    "undated": (lambda: rb.risk.assess(np.diff(np.log(NASDAQ["close"])), "returns"), 5),
+    "no losses": (lambda: rb.risk.assess(pd.Series(range(9, 49), NASDAQ.index[:40])), 4),
+    "backtest": (lambda: rb.backtest("gain-loss", NASDAQ, period=50), 7),
+    "portfolio": (lambda: rb.backtest("gain-loss", {"a": NASDAQ, "b": SP500}), 5),
+}
+DRAWN = """charts => charts.map(chart => Math.max(0, ...[...chart.querySelectorAll(
+    ".scatterlayer .js-line, .barlayer")].map(shape => shape.getBBox().width)))"""
+OVERFLOWS = """() => [document.body, ...document.querySelectorAll(".chart")]
+    .filter(box => box.scrollWidth > box.clientWidth + 1).length"""
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "report.html"
+
+
+def at(document, key):
+    return reduce(
+        lambda x, k: x[int(k)] if isinstance(x, list) else x.get(k), key.split("."), document
+    )
+
+
+@pytest.mark.parametrize("name", RESULTS)
+def test_charts_are_drawn_and_figures_equal_the_json(visit, path, name):
+    make, charts = RESULTS[name]
+    result = make()
+    rb.write_report(result, path)
+    page, document = visit(path), json.loads(to_json(result))
+    widths = page.eval_on_selector_all(".chart", DRAWN)
+    assert len(widths) == charts
+    assert min(widths) > 100
+
+    shown = page.eval_on_selector_all(
+        "[data-figure]", "cells => cells.map(cell => [cell.dataset.figure, cell.textContent])"
+    )
+    defined = {f"metrics.{key}" for key, x in document["metrics"].items() if x is not None}
+    assert defined <= {key for key, _ in shown}
+    for key, text in shown:
+        if (figure := at(document, key)) is None:
+            assert text in ("n/a", "infinite", ""), key
+        else:
+            number = Decimal(text.replace(",", "").rstrip("%")).scaleb(-2 * text.endswith("%"))
+            assert abs(number - Decimal(figure)) <= Decimal(10) ** number.as_tuple().exponent / 2, (
+                key
+            )
+
+
+def test_on_a_phone_and_on_paper(visit, path):
+    rb.write_report(rb.backtest("gain-loss", NASDAQ), path)
+    page = visit(path, width=360)
+    assert page.evaluate(OVERFLOWS) == 0
+    page.set_viewport_size({"width": 1200, "height": 900})
+    page.wait_for_function("() => document.querySelector('.main-svg').clientWidth > 900")
+    page.evaluate(
+        f"""() => matchMedia("print").addEventListener("change", event => {{
+            if (event.matches) window.onPaper = [
+                document.querySelector(".main-svg").clientWidth, ({OVERFLOWS})()]; }})"""
+    )
+    assert page.pdf(format="A4").startswith(b"%PDF")
+    width, overflows = page.evaluate("window.onPaper")
+    assert (600 < width < 720, overflows) == (True, 0)
+
+
+def test_names_and_parameters_stay_text(visit, path):
+    class Named(GainLoss):
+        params = {"label": ""}
+
+    Named.__name__ = Named.__qualname__ = NASTY
+    rb.write_report(rb.backtest(Named, {NASTY: NASDAQ, "b": SP500}, label=NASTY + "!"), path)
+    page = visit(path)
+    assert page.inner_text("h1") == f"{NASTY} on {NASTY}, b"
+    assert NASTY + "!" in page.locator("dd").all_text_contents()
+    assert NASTY in page.locator(".legendtext").all_text_contents()
+    assert page.locator("a, img").count() == 0
