@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from relu_bt.report import outlook_view, risk_view, tables
-from relu_bt.report.blocks import Block, Cell, Facts, Page, Section, Table, Text
+from relu_bt.report.blocks import Block, Cell, Facts, Page, Section, Table, Text, short
 from relu_bt.risk.figures import written
 from relu_bt.risk.metrics import METRICS
 from relu_bt.risk.relative import downside_contributions
@@ -132,7 +132,7 @@ def _assets(result: BacktestResult) -> list[Block]:
     parts = _contributions(result)
     rows: list[list[Cell | str]] = [
         [
-            str(asset),
+            short(str(asset)),
             Cell(written(part["profit"], "amount"), f"assets.{i}.profit"),
             Cell(written(part["downside_deviation"], "fraction"), f"assets.{i}.downside_deviation"),
             Cell(written(part["share"], "fraction"), f"assets.{i}.share"),

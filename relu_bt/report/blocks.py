@@ -4,6 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+LONGEST_NAME = 24
+
+
+def short(name: str) -> str:
+    """For a column or a legend. Both ends are kept, as file names often differ only in one."""
+    half = LONGEST_NAME // 2 - 1
+    return name if len(name) <= LONGEST_NAME else f"{name[:half]}..{name[-half:]}"
+
 
 @dataclass(frozen=True)
 class Cell:

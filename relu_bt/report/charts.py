@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from relu_bt.kernels.jit import Floats
+from relu_bt.report.blocks import short
 
 Trace: TypeAlias = dict[str, Any]
 
@@ -57,7 +58,7 @@ def line(series: "pd.Series[float]", name: str, colour: str = INK, **style: Any)
     return {
         "x": positions(shown.index),
         "y": numbers(shown),
-        "name": plain(name),
+        "name": plain(short(name)),
         "mode": "lines",
         "legendrank": 2 if colour == GREY else 1,
         "line": {"color": colour, "width": 1.1 if colour == GREY else 1.5},

@@ -39,9 +39,11 @@ def equity(risk: Assessment, trades: "pd.Series[float] | None" = None) -> Chart:
     if risk.benchmark and risk.kind != "equity":
         remarks.append("The benchmark is scaled to the same start.")
     if trades is not None and len(trades):
+        remarks.append("Green arrows are purchases, and red ones sales.")
         if len(trades) > MOST_TRADES_MARKED:
-            remarks.append(f"The {MOST_TRADES_MARKED} largest of {len(trades):,} fills are marked.")
-            trades = trades.iloc[np.argsort(-trades.abs().to_numpy())[:MOST_TRADES_MARKED]]
+            step = (len(trades) // MOST_TRADES_MARKED + 1) | 1  # odd, as the two often alternate
+            remarks.append(f"Of {len(trades):,} fills, one in {step} is marked.")
+            trades = trades.iloc[::step]
         traces += _arrows(trades, wealth)
     title = {"prices": "Price", "equity": "Equity", "returns": "Growth of 1"}[risk.kind]
     axis = {"type": "log" if logarithmic else "linear", "hoverformat": ",.6~r"}
@@ -56,7 +58,7 @@ def _arrows(trades: "pd.Series[float]", wealth: "pd.Series[float]") -> list[Trac
     look = {"symbol": "triangle-up", "size": 9 if len(trades) < 100 else 6, "standoff": 7}
     return [
         charts.markers(wealth.reindex(times, method="ffill"), name, colour, angle=angle, **look)
-        | {"hoverinfo": "skip"}
+        | {"hoverinfo": "skip", "showlegend": False}
         for name, times, colour, angle in (
             ("Buy", trades.index[trades > 0], GREEN, 0),
             ("Sell", trades.index[trades < 0], RED, 180),

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from relu_bt.report.blocks import Cell, Table
+from relu_bt.report.blocks import Cell, Table, short
 from relu_bt.risk.assessment import Assessment
 from relu_bt.risk.figures import Metrics, caption, written
 from relu_bt.risk.record import Record
@@ -96,7 +96,7 @@ def figures(risk: Assessment, title: str, groups: Mapping[str, Sequence[str]]) -
     if risk.benchmark:
         theirs = reasons(risk.benchmark.metrics, shown)
         notes += [f"{risk.benchmark.name}: {text}" for text in theirs if text not in notes]
-    return Table(title, ["", *(x.name for x in columns.values())], rows, notes)
+    return Table(title, ["", *(short(x.name) for x in columns.values())], rows, notes)
 
 
 def reasons(metrics: Metrics, labels: Mapping[str, str]) -> list[str]:

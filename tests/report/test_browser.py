@@ -9,11 +9,12 @@ import pandas as pd
 import pytest
 
 import relu_bt as rb
+from relu_bt.report.blocks import short
 from relu_bt.report.document import to_json
 from relu_bt_strategies.gain_loss import GainLoss
 
 NASDAQ, SP500 = rb.sample("nasdaq").loc["2015":], rb.sample("sp500").loc["2015":]
-NASTY = "</script><script>alert(1)</script><!--<a href='x'>&amp;\"<img src=x onerror=alert(2)>"
+NASTY = '</script><script>alert(1)</script><!--&amp;"<img src=x onerror=alert(2)><a href=x>y'
 RESULTS = {
     "risk": (lambda: rb.risk.assess(NASDAQ, benchmark=SP500), 5),
     "undated": (lambda: rb.risk.assess(np.diff(np.log(NASDAQ["close"])), "returns"), 5),
@@ -88,5 +89,7 @@ def test_names_and_parameters_stay_text(visit, path):
     page = visit(path)
     assert page.inner_text("h1") == f"{NASTY} on {NASTY}, b"
     assert NASTY + "!" in page.locator("dd").all_text_contents()
-    assert NASTY in page.locator(".legendtext").all_text_contents()
+    assert short(NASTY) in page.locator(".legendtext").all_text_contents()
+    page.set_viewport_size({"width": 360, "height": 900})
+    page.wait_for_function(f"() => !({OVERFLOWS})()")
     assert page.locator("a, img").count() == 0
