@@ -1,0 +1,55 @@
+"""The constants of the error analysis in docs/soundness.md, and arithmetic that rounds down."""
+
+import math
+import sys
+
+from relu_bt.kernels.jit import kernel_with
+
+UNIT = 2.0**-53  # the relative error of one rounding
+TINY = sys.float_info.min  # exceeds the absolute error of 2^52 underflows
+HUGE = sys.float_info.max
+FUNCTION_ERROR = 16 * UNIT  # granted to exp, log and tanh, ours or numpy's: 8 ulps or more
+
+# The engine allocates nothing, so it does without reference counts. Only entries face Python.
+entry = kernel_with(across_files=True, _nrt=False)
+inner = kernel_with(across_files=True, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+@inner
+def gamma(count: int) -> float:
+    """Exceeds the relative error of `count` roundings, and of a few more spent on applying it."""
+    return (count + 8) * (1.0625 * UNIT)
+
+
+@inner
+def below(x: float, relative: float) -> float:
+    """At most any number within `relative` (two units or more) of x, or an underflow from it."""
+    x = min(x, HUGE)
+    return x - (abs(x) * (relative + 2 * UNIT) + TINY)
+
+
+@inner
+def above(x: float, relative: float) -> float:
+    return -below(-x, relative)
+
+
+@inner
+def add_down(x: float, y: float) -> float:
+    """At most x + y, and equal to it where that is a float. inf - inf gives -inf."""
+    rounded = x + y
+    if math.isinf(x) or math.isinf(y):
+        return -math.inf if math.isnan(rounded) else rounded
+    part = rounded - x
+    lost = (x - (rounded - part)) + (y - part)  # Knuth's two-sum: exact, or NaN on overflow
+    return rounded if lost >= 0 else min(rounded, HUGE) - abs(min(rounded, HUGE)) * (2 * UNIT)
+
+
+@inner
+def mul_down(x: float, y: float) -> float:
+    """At most x * y, and of its sign. Zero times infinity is zero, as at the end of a range."""
+    if x == 0 or y == 0:
+        return 0.0
+    if abs(x) == 1 or abs(y) == 1 or math.isinf(x) or math.isinf(y):
+        return x * y
+    lowered = below(x * y, 2 * UNIT)
+    return max(lowered, 0.0) if (x > 0) == (y > 0) else lowered

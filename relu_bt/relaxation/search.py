@@ -1,0 +1,239 @@
+"""Evaluating, enclosing and searching a program, over one box or many.
+
+The last axis of the limits runs over the inputs. Results keep the other axes and add one for the
+outputs. A box's result depends neither on the other boxes nor on the number of threads.
+"""
+
+import math
+import os
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from threading import Event
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from relu_bt.errors import InputError, finite, whole
+from relu_bt.kernels.jit import Floats
+from relu_bt.relaxation import branch, frontier
+from relu_bt.relaxation.branch import ALLOWANCE, BEST, BOXES, MET, PROVED, Problems
+from relu_bt.relaxation.callback import borrowed_workspace
+from relu_bt.relaxation.program import Ints, Program
+from relu_bt.relaxation.rounding import UNIT
+from relu_bt.relaxation.workspace import DIVIDES_BY_ZERO, LOG_OF_ZERO, NEGATIVE_ROOT, Work
+
+DEFAULT_BUDGET = 200_000  # enclosures for each box and output
+_WORK_BETWEEN_PAUSES = 2**22  # in weights and slots visited: some milliseconds
+
+
+@dataclass(frozen=True)
+class Search:
+    """Each field has the boxes' axes, then one for the outputs, then any that are noted."""
+
+    lower: Floats
+    upper: Floats
+    attained: Floats  # [..., 2]: the least and greatest value seen; NaN if none was defined
+    attained_at: Floats  # [..., 2, inputs]
+    converged: NDArray[np.bool_]
+    boxes: Ints
+    reason: str | None  # why some bound is infinite, or leaves out points that have no value
+
+
+def evaluate(program: Program, points: ArrayLike) -> Floats:
+    """The outputs in float64; NaN where they are undefined."""
+    shape, rows = _rows(program, points, "points")
+    values = np.empty((len(rows), program.n_outputs))
+
+    def task(work: Work, part: range) -> Iterator[None]:
+        for some in _slices(program, part):
+            branch.evaluate_rows(program.code, work, rows[some], values[some])
+            yield
+
+    _share(program, len(rows), 1, task)
+    return values.reshape(*shape, program.n_outputs)
+
+
+def enclose(
+    program: Program,
+    lower: ArrayLike,
+    upper: ArrayLike,
+    *,
+    steps: int = branch.ONE_PASS_STEPS,
+    threads: int | None = None,
+) -> tuple[Floats, Floats]:
+    """Proved (low, high) of the outputs in one pass, with `steps` of backward refinement."""
+    shape, low, high = _boxes(program, lower, upper)
+    ends = np.empty((len(low), 2, program.n_outputs))
+    steps = whole("steps", steps, 0)
+
+    def task(work: Work, part: range) -> Iterator[None]:
+        for some in _slices(program, part):
+            branch.enclose_rows(program.code, work, low[some], high[some], ends[some], steps)
+            yield
+
+    _share(program, len(low), threads, task)
+    ends = ends.reshape(*shape, 2, program.n_outputs)
+    return ends[..., 0, :], ends[..., 1, :]
+
+
+def search(
+    program: Program,
+    lower: ArrayLike,
+    upper: ArrayLike,
+    tolerance: float | None = 0.01,
+    *,
+    budget: int = DEFAULT_BUDGET,
+    seconds: float | None = None,
+    threshold: float | None = None,
+    threads: int | None = None,
+) -> Search:
+    """Splits each box until its bounds are within `tolerance` of values attained; None never splits.
+
+    `budget` limits the enclosures for each box and output. `seconds`, for the whole call, replaces
+    it. With a `threshold` the search ends once `lower > threshold` or `attained[0] <= threshold`.
+    """
+    shape, low, high = _boxes(program, lower, upper)
+    budget = whole("budget", budget, 1, 2**62)
+    if seconds is not None:
+        seconds, budget = finite("seconds", seconds, 0), 2**62
+    if tolerance is None:
+        tolerance, budget = 0.0, 1
+    tolerance = finite("tolerance", tolerance, 0)
+    level = math.nan if threshold is None else finite("threshold", threshold)
+    count = len(low) * program.n_outputs
+    figures = np.full((count, 2, 3), -np.inf)
+    points = np.full((count, 2, program.n_inputs), np.nan)
+    problems = Problems(low, high, figures, points, np.zeros((count, 2), np.int64))
+    quota = _quota(program)
+
+    def task(work: Work, part: range) -> Iterator[None]:
+        boxes = frontier.empty(program.n_inputs)
+
+        def advance(p: int, stop: int, most: int) -> int:
+            nonlocal boxes
+            boxes = frontier.grown(boxes)
+            return branch.advance(
+                program.code, work, boxes, problems, p, stop, tolerance, level, most, quota
+            )
+
+        p = part.start
+        if seconds is None:
+            while p < part.stop:
+                p = advance(p, part.stop, budget)
+                yield
+            return
+        advance(p, p, budget)  # compiling is not on the clock
+        end = time.perf_counter() + seconds
+        for p in part:
+            turn_ends = end - (end - time.perf_counter()) * (1 - 1 / (part.stop - p))
+            while advance(p, p + 1, budget if time.perf_counter() < turn_ends else 0) == p:
+                yield
+            yield
+
+    _share(program, count, threads, task, evenly=seconds is not None)
+    return _result(problems, (*shape, program.n_outputs), tolerance)
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def _result(problems: Problems, shape: tuple[int, ...], tolerance: float) -> Search:
+    proved, best = problems.figures[..., PROVED], problems.figures[..., BEST]
+    defined = best.max(axis=1, keepdims=True) > -np.inf
+    gap = np.where(proved == best, 0.0, proved - best)
+    allowance = np.maximum(problems.figures[..., ALLOWANCE], 0.0) + 16 * UNIT * np.abs(best)
+    excess = np.fmax(gap - allowance, 0.0).sum(axis=1)
+    converged = ((excess == 0) | (excess <= tolerance * best.sum(axis=1))) & defined[:, 0]
+    converged &= (gap < np.inf).all(axis=1)
+    return Search(
+        lower=(0.0 - proved[:, 0]).reshape(shape),
+        upper=(0.0 + proved[:, 1]).reshape(shape),
+        attained=np.where(defined, best * (-1, 1) + 0.0, np.nan).reshape(*shape, 2),
+        attained_at=problems.points.reshape(*shape, *problems.points.shape[1:]),
+        converged=converged.reshape(shape),
+        boxes=problems.tallies[:, BOXES].reshape(shape),
+        reason=_reason(problems.tallies[:, MET], np.isinf(proved).any(axis=1)),
+    )
+
+
+def _reason(events: Ints, infinite: NDArray[np.bool_]) -> str | None:
+    if not infinite.any():
+        negative = (events & NEGATIVE_ROOT).any()
+        return "a square root may have no value on part of the range" if negative else None
+    met = np.bitwise_or.reduce(events[infinite])
+    causes = {
+        DIVIDES_BY_ZERO: "a denominator can reach 0",
+        LOG_OF_ZERO: "the argument of a logarithm can reach 0",
+        NEGATIVE_ROOT: "the argument of a square root can be negative",
+    }
+    named = [text for event, text in causes.items() if met & event]
+    return "; ".join(named) or "a value is infinite or overflows"
+
+
+def _rows(program: Program, values: ArrayLike, name: str) -> tuple[tuple[int, ...], Floats]:
+    try:
+        array = np.array(values, dtype=np.float64, order="C", ndmin=1)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be an array of numbers: {error}") from None
+    if array.shape[-1] != program.n_inputs:
+        raise InputError(
+            f"{name} has shape {array.shape}, but its last axis must hold "
+            f"the {program.n_inputs} inputs."
+        )
+    return array.shape[:-1], array.reshape(math.prod(array.shape[:-1]), program.n_inputs)
+
+
+def _boxes(
+    program: Program, lower: ArrayLike, upper: ArrayLike
+) -> tuple[tuple[int, ...], Floats, Floats]:
+    (shape, low), (other, high) = _rows(program, lower, "lower"), _rows(program, upper, "upper")
+    if shape != other:
+        inputs = program.n_inputs
+        raise InputError(f"lower has shape {(*shape, inputs)} but upper has {(*other, inputs)}.")
+    if not (low <= high).all():
+        row, i = np.argwhere(~(low <= high))[0]
+        fault = "lower is above upper" if low[row, i] > high[row, i] else "A limit is NaN"
+        place = f"input {i} of box {row}" if shape else f"input {i}"
+        raise InputError(f"{fault} at {place}: [{low[row, i]}, {high[row, i]}].")
+    return shape, low, high
+
+
+def _quota(program: Program) -> int:
+    """How many boxes to work on before returning to Python, for Ctrl-C and the clock."""
+    if program.custom:
+        return 1
+    return 1 + _WORK_BETWEEN_PAUSES // (4096 + program.code.weights.size + 64 * program.n_slots)
+
+
+def _slices(program: Program, part: range) -> Iterator[slice]:
+    step = _quota(program)
+    return (slice(first, min(first + step, part.stop)) for first in part[::step])
+
+
+def _share(
+    program: Program,
+    count: int,
+    threads: int | None,
+    task: Callable[[Work, range], Iterator[None]],
+    evenly: bool = False,
+) -> None:
+    """Runs `task` over parts of range(count). It yields wherever it may be interrupted."""
+    threads = min(count, (os.cpu_count() or 1) if threads is None else whole("threads", threads))
+    stopped = Event()
+
+    def work_on(part: range) -> None:
+        with borrowed_workspace(program) as (work, check):
+            for _ in task(work, part):
+                check()
+                if stopped.is_set():
+                    break
+
+    if threads <= 1:
+        return work_on(range(count))
+    pieces = threads if evenly else min(count, 8 * threads)
+    parts = [range(count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)]
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            list(pool.map(work_on, parts))
+        finally:
+            stopped.set()
