@@ -4,22 +4,29 @@ import csv
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
+from mmap import mmap
 from statistics import mode
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from relu_bt.errors import InputError
-from relu_bt.feeds.table import HEAD_ROWS, Table, cells_of, quoted
+from relu_bt.feeds.table import Table, cells_of, mask, quoted
 from relu_bt.feeds.vocabulary import DATE, MISSING, NUMBER, key, known_names, names_of
 
 DELIMITERS = "\t;|,"
 HEAD_BYTES = 1 << 20
+FOOTER_BYTES = 1 << 16
+HEADER_ROWS = 100  # the first bar must be among these
 FOOTER_ROWS = 30
+_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _TOTAL = re.compile(r"(?i)(grand )?total|sum|average|mean")
 
+Bytes = bytes | mmap
 Row = list[str]
 
 
@@ -31,17 +38,18 @@ class _Header:
     titles: int
 
 
-def text_table(text: bytes, source: str, unwrap: bool = True) -> Table:
+def text_table(text: Bytes, source: str, unwrap: bool = True) -> Table:
     """The table in UTF-8 `text`, each cell as text."""
-    lines = text[:HEAD_BYTES].splitlines(keepends=True)[:HEAD_ROWS]
-    delimiter = max(DELIMITERS, key=lambda d: _values_in(_split(lines, d)[0][-20:]))
+    lines = [line[0] for line in islice(_LINE.finditer(text, 0, HEAD_BYTES), HEADER_ROWS)]
+    used = [d for d in DELIMITERS if any(d.encode() in line for line in lines)] or [","]
+    delimiter = max(used, key=lambda d: _values_in(_split(lines, d)[0][-12:]))
     rows, ends = _split(lines, delimiter)
     if unwrap and _is_wrapped(rows):
-        return _unwrapped(_split(text.splitlines(keepends=True), delimiter)[0], source)
+        return _unwrapped(_split(text[:].splitlines(keepends=True), delimiter)[0], source)
     header = _find_header(rows, source)
     lines_above = ends[header.start - 1] if header.start else 0
     start = sum(map(len, lines[:lines_above]))
-    tail = text[max(start, len(text) - HEAD_BYTES) :].splitlines(keepends=True)[-FOOTER_ROWS:]
+    tail = text[max(start, len(text) - FOOTER_BYTES) :].splitlines(keepends=True)[-FOOTER_ROWS:]
     tail_rows = [row for line in tail for row in _split([line], delimiter)[0]]
     footer = _footer_length(tail_rows, rows[header.start])
     stop = len(text) - sum(map(len, tail[len(tail) - footer :]))
@@ -63,16 +71,21 @@ def text_table(text: bytes, source: str, unwrap: bool = True) -> Table:
         dot_is_decimal=text.find(sign_of_commas, start) < 0,
         ends_abruptly=text[stop - 1] not in b'\r\n"',
     )
-    lacks_last_cell = text.endswith(delimiter.encode()) and columns[-1].null_count == 1
+    lacks_last_cell = text[-1] == ord(delimiter) and columns[-1].null_count == 1
     if not footer and (lacks_last_cell or tail[-1].count(b'"') % 2):
         raise table.error("the row is cut off.", -1)
+    if text.find(b'"', start) >= 0 and text[start:stop].count(b"\n") > numbers[-1] - lines_above:
+        # A stray quote would swallow the rows after it.
+        spills = np.any([mask(pc.match_substring(cells, "\n")) for cells in columns], axis=0)
+        if spills.any():
+            raise table.error("a quote is not closed on this line.", spills.argmax())
     return table
 
 
 def sheet_table(sheet: Sequence[Sequence[object]], source: str) -> Table:
     head, tail = (
         [[str(cell).strip() for cell in row] for row in part]
-        for part in (sheet[:HEAD_ROWS], sheet[-FOOTER_ROWS:])
+        for part in (sheet[:HEADER_ROWS], sheet[-FOOTER_ROWS:])
     )
     if _is_wrapped(head):
         return _unwrapped(sheet, source)
@@ -126,12 +139,16 @@ def _unwrapped(rows: Sequence[Sequence[object]], source: str) -> Table:
 
 def _find_header(rows: list[Row], source: str) -> _Header:
     def is_values(row: Row) -> bool:
-        labelled = key(row[0]) in names_of("symbol") if row else False  # tickers may be digits
-        return not labelled and bool(_has(DATE, row) or _has(NUMBER, row))
+        labelled = bool(row) and row[0].lower() in names_of("symbol")  # tickers may be digits
+        return not labelled and any(_has(DATE, [cell]) or _has(NUMBER, [cell]) for cell in row)
 
     def is_bar(row: Row) -> bool:
         others = [cell for cell in row if not _has(DATE, [cell])]
-        return len(others) < len(row) and bool(_has(NUMBER, others))
+        numbers = _has(NUMBER, others)
+        # A bar with a damaged date is no title. pandas heads unnamed columns 0, 1, 2.
+        return (numbers >= 4 and row[-2:] != [str(numbers - 2), str(numbers - 1)]) or (
+            numbers > 0 and len(others) < len(row)
+        )
 
     first_bar = next((i for i, row in enumerate(rows) if is_bar(row)), len(rows))
     labels = [i for i, row in enumerate(rows) if len(row) > 1 and any(row) and not is_values(row)]
@@ -159,7 +176,11 @@ def _find_header(rows: list[Row], source: str) -> _Header:
     beside = [rows[i] for i in (best + 1, best - 1) if 0 <= i < start]
     symbols = next((row for row in beside if len(row) == len(rows[best]) and row[-1]), [])
     titles = sum(any(row) and row is not symbols for row in rows[:best])
-    return _Header(start, rows[best], symbols, titles)
+    names = rows[best]
+    for row in rows[best + 1 : start]:  # pandas names its index on a row of its own
+        if any(row) and not any(row[1:]) and key(row[0]) in names_of("time"):
+            names = [row[0], *names[1:]]
+    return _Header(start, names, symbols, titles)
 
 
 def _footer_length(tail: list[Row], first_bar: Row) -> int:
@@ -211,7 +232,7 @@ def _parse(
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(body),
                 pyarrow.csv.ReadOptions(
-                    column_names=names, use_threads=not handler, block_size=4 * HEAD_BYTES
+                    column_names=names, use_threads=not handler, block_size=2 * HEAD_BYTES
                 ),
                 pyarrow.csv.ParseOptions(
                     delimiter=delimiter, ignore_empty_lines=False, invalid_row_handler=handler
@@ -225,6 +246,6 @@ def _parse(
             )
         except pa.ArrowInvalid:
             continue
-        numbers = np.arange(len(table) + len(skipped)) + (lines_above + 1)
+        numbers = np.arange(lines_above + 1, lines_above + 1 + len(table) + len(skipped))
         return table.columns, np.delete(numbers, skipped) if skipped else numbers
     raise InputError(faults[0] if faults else f"{source}: a line is too long to be a bar.")

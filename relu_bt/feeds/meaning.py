@@ -2,15 +2,16 @@
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from relu_bt.feeds.numerals import read_numbers
+from relu_bt.feeds.numerals import Values, read_numbers
 from relu_bt.feeds.roles import RETURNS_NOT_PRICES, Roles, assign, chosen_columns
 from relu_bt.feeds.samples import COLUMNS
 from relu_bt.feeds.table import Floats, Options, Table, quoted
 from relu_bt.feeds.times import read_times
 from relu_bt.feeds.vocabulary import key, names_of
 
-Values = dict[str, Floats]
+Rows = NDArray[np.intp]
 
 
 def to_bars(table: Table, options: Options, adjusted: bool) -> tuple[pd.DataFrame, list[str]]:
@@ -40,8 +41,7 @@ def to_bars(table: Table, options: Options, adjusted: bool) -> tuple[pd.DataFram
         remarks += _adjust(table, values, rows)
     if key(table.names[roles["close"]]) not in (*names_of("close"), "seriesvalues", ""):
         remarks.append(f"took {table.label(roles['close'])} as the close")
-    block = np.stack([values[role] for role in COLUMNS])
-    return pd.DataFrame(block.T, index=times, columns=COLUMNS, copy=False), remarks
+    return pd.DataFrame({role: values[role] for role in COLUMNS}, times, copy=False), remarks
 
 
 def to_returns(table: Table, options: Options) -> tuple["pd.Series[float]", list[str]]:
@@ -75,7 +75,7 @@ def _look_like_returns(values: Floats) -> bool:
     if values.min() >= 0:
         return False
     signs = np.sign(values[values != 0])
-    flips = np.count_nonzero(np.diff(signs)) / len(signs)
+    flips = int(np.count_nonzero(np.diff(signs))) / len(signs)
     return flips >= 0.15 if np.abs(values).max() < 1 else flips >= 0.3 and len(signs) >= 12
 
 
@@ -105,7 +105,7 @@ def _refuse_cut_price(table: Table, roles: Roles, values: Values) -> None:
 
 def _in_order(
     table: Table, roles: Roles, options: Options, values: Values, main: str
-) -> tuple[pd.DatetimeIndex, Values, np.typing.NDArray[np.intp], list[str]]:
+) -> tuple[pd.DatetimeIndex, Values, Rows, list[str]]:
     """The rows that have a `main` value, oldest first and once each, and where each came from."""
     noun = "price" if main == "close" else "return"
     filled = ~np.isnan(values[main])
@@ -121,11 +121,11 @@ def _in_order(
         if dropped := np.count_nonzero(dated & ~filled):
             remarks.append(f"dropped {count(dropped, 'row')} with no {noun}")
 
-    if not times.is_monotonic_increasing:
+    if not (in_order := times.is_monotonic_increasing):
         remarks.append("put oldest first")
-        order = np.argsort(times.asi8, kind="stable")
+        order = times.argsort(kind="stable")
         times, rows = times[order], rows[order]
-    if len(repeats := np.flatnonzero(np.diff(times.asi8) == 0)):
+    if len(repeats := np.flatnonzero(times[1:] == times[:-1])):
         earlier, later = (values[main][rows[repeats + step]] for step in (0, 1))
         if (earlier != later).any():
             first = (earlier != later).argmax()
@@ -137,7 +137,9 @@ def _in_order(
             )
         remarks.append(f"dropped {count(len(repeats), 'repeated row')}")
         times, rows = times.delete(repeats + 1), np.delete(rows, repeats + 1)
-    return times.rename("time"), {r: column[rows] for r, column in values.items()}, rows, remarks
+    if len(rows) < len(filled) or not in_order:
+        values = {role: column[rows] for role, column in values.items()}
+    return times.rename("time"), values, rows, remarks
 
 
 def moment(time: pd.Timestamp) -> str:
@@ -149,16 +151,19 @@ def _blank_placeholders(values: Values) -> list[str]:
     blanked = 0
     for role in ("open", "high", "low") if values["close"].min() >= 0 else ():
         zeros = (values[role] == 0) & (values["close"] > 0)
-        values[role][zeros] = np.nan
-        blanked += int(zeros.sum())
+        if zeros.any():
+            values[role] = np.where(zeros, np.nan, values[role])
+            blanked += int(zeros.sum())
     return [f"took {count(blanked, 'zero')} in open, high or low as missing"] if blanked else []
 
 
-def _check_ranges(table: Table, values: Values, rows: np.typing.NDArray[np.intp]) -> list[str]:
+def _check_ranges(table: Table, values: Values, rows: Rows) -> list[str]:
     opens, high, low, close = (values[role] for role in COLUMNS[:4])
-    rounding = 1e-9 * np.abs(close)
-    above, below = np.fmax(opens, close) - rounding > high, np.fmin(opens, close) + rounding < low
-    sloppy = above | below
+    sloppy = (opens > high) | (close > high) | (opens < low) | (close < low)
+    at = np.flatnonzero(sloppy)  # a vendor's own adjusting leaves errors in the last digits
+    above = np.fmax(opens[at], close[at]) - high[at]
+    below = low[at] - np.fmin(opens[at], close[at])
+    sloppy[at] = np.fmax(above, below) > 1e-9 * np.abs(close[at])
     if not sloppy.any():
         return []
     first = rows[sloppy].min()
@@ -175,7 +180,7 @@ def _check_ranges(table: Table, values: Values, rows: np.typing.NDArray[np.intp]
     return [f"kept {count(sloppy.sum(), 'bar')} with prices outside the high and low ({where})"]
 
 
-def _adjust(table: Table, values: Values, rows: np.typing.NDArray[np.intp]) -> list[str]:
+def _adjust(table: Table, values: Values, rows: Rows) -> list[str]:
     """Scales each bar by adjusted / close, relative to the last bar, which keeps its prices."""
     close, adjusted = values["close"], values["adjusted"]
     with np.errstate(all="ignore"):

@@ -1,7 +1,7 @@
 """Numbers as people write them: grouped digits, either decimal mark, currencies and multiples."""
 
 import re
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable
 from contextlib import suppress
 
 import numpy as np
@@ -10,7 +10,17 @@ import pyarrow.compute as pc
 
 from relu_bt.errors import InputError
 from relu_bt.feeds.roles import RETURNS_NOT_PRICES, Roles
-from relu_bt.feeds.table import HEAD_ROWS, Cells, Floats, Table, as_text, mask, quoted
+from relu_bt.feeds.table import (
+    HEAD_ROWS,
+    Cells,
+    Floats,
+    Table,
+    as_text,
+    by_chunks,
+    cast_or_fail_early,
+    distinct,
+    quoted,
+)
 from relu_bt.feeds.vocabulary import key, names_of
 
 # A suffix becomes an exponent, so that 60.58K is exactly 60580.
@@ -27,61 +37,55 @@ _REWRITES = (
     (rf"^[{_SPACERS}]*([-+]?)[{_SPACERS}]*", r"\1"),
 )
 
-Reading = tuple[Floats, int | None]  # the numbers, and the first row that is not one
+Values = dict[str, Floats]
 
 
-def read_numbers(table: Table, roles: Roles, decimal: str | None) -> dict[str, Floats]:
+def read_numbers(table: Table, roles: Roles, decimal: str | None) -> Values:
     """The numbers of each role, NaN where blank, with one decimal mark for the whole table."""
     if decimal not in (None, *OTHER_MARK):
         raise InputError(f"--decimal must be . or , and not {decimal!r}.")
-    numeric = {r: i for r, i in roles.items() if r not in ("time", "clock", "symbol")}
+    numeric = {role: i for role, i in roles.items() if role not in ("time", "clock", "symbol")}
 
-    def read(mark: str, rows: int | None = None) -> dict[str, Reading]:
-        def column(role: str) -> Reading:
-            return _parse(table.columns[numeric[role]][:rows], mark, SUFFIXES.get(role, {}))
-
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            return dict(zip(numeric, pool.map(column, numeric), strict=True))
-
-    def furthest(readings: dict[str, dict[str, Reading]]) -> list[str]:
-        """The marks that read the most numbers."""
-        counts = {
-            mark: sum(np.count_nonzero(~np.isnan(values)) for values, _ in reading.values())
-            for mark, reading in readings.items()
+    def read(marks: Iterable[str], rows: int | None = None) -> dict[str, Values]:
+        """The reading of each mark, leaving out one that meets more faults than the other."""
+        readings = {
+            mark: {
+                role: _parse(table.columns[i][:rows], mark, SUFFIXES.get(role, {}))
+                for role, i in numeric.items()
+            }
+            for mark in marks
         }
-        return [mark for mark in counts if counts[mark] == max(counts.values())]
+        if len(readings) == 1:
+            return readings
+        faults = {m: sum(np.isinf(v).sum() for v in readings[m].values()) for m in readings}
+        return {m: readings[m] for m in readings if faults[m] == min(faults.values())}
 
-    marks = [decimal] if decimal else furthest({m: read(m, HEAD_ROWS) for m in OTHER_MARK})
-    is_english = all(key(table.names[i]) not in _foreign(role) for role, i in numeric.items())
-    if table.dot_is_decimal and is_english:
-        marks = marks[:1]
-    readings = {mark: read(mark) for mark in marks}
-    marks = furthest(readings) if len(marks) > 1 else marks
-
-    faults = [(row, role) for role, (_, row) in readings[marks[0]].items() if row is not None]
+    is_english = not any(key(table.names[i]) in _foreign(role) for role, i in numeric.items())
+    is_known = decimal or (table.dot_is_decimal and is_english)
+    readings = read([decimal or "."] if is_known else read(OTHER_MARK, HEAD_ROWS))
+    mark, values = next(iter(readings.items()))
+    faults = [(bad.argmax(), role) for role in values if (bad := np.isinf(values[role])).any()]
     if faults:
         row, role = min(faults)
-        raise _not_a_number(table, numeric[role], row, marks[0])
-    mark = marks[0] if len(marks) == 1 else _settle(table, roles, readings)
-    return {role: values for role, (values, _) in readings[mark].items()}
+        raise _not_a_number(table, numeric[role], int(row), mark)
+    return values if len(readings) == 1 else readings[_settle(table, roles, readings)]
 
 
 def _foreign(role: str) -> set[str]:
     return set(names_of(role)) - set(names_of(role, translated=False))
 
 
-def _settle(table: Table, roles: Roles, readings: dict[str, dict[str, Reading]]) -> str:
+def _settle(table: Table, roles: Roles, readings: dict[str, Values]) -> str:
     """Both marks read every price. Another column, such as "-0,29%", may still show which."""
-    for role, (dot, _) in readings["."].items():
-        comma = readings[","][role][0]
+    for role, dot in readings["."].items():
+        comma = readings[","][role]
         if len(differing := np.flatnonzero((dot != comma) & ~np.isnan(dot))):
             break
     else:
         return "."
-    suffixes = MULTIPLES | SUFFIXES["returns"]
-    unused = [cells for i, cells in enumerate(table.columns) if i not in roles.values()]
-    verdicts = [[m for m in OTHER_MARK if _parse(c, m, suffixes)[1] is None] for c in unused]
-    if len(shown := {marks[0] for marks in verdicts if len(marks) == 1}) == 1:
+    unused = [i for i in range(len(table.columns)) if i not in roles.values()]
+    verdicts = [_marks_that_read(table.columns[i]) for i in unused]
+    if len(shown := {marks for marks in verdicts if len(marks) == 1}) == 1:
         return shown.pop()
     row = differing[0]
     raise table.error(
@@ -91,53 +95,49 @@ def _settle(table: Table, roles: Roles, readings: dict[str, dict[str, Reading]])
     )
 
 
+def _marks_that_read(cells: Cells) -> str:
+    suffixes = MULTIPLES | SUFFIXES["returns"]
+    return "".join(m for m in OTHER_MARK if not np.isinf(_parse(cells, m, suffixes)).any())
+
+
 def _not_a_number(table: Table, column: int, row: int, mark: str) -> InputError:
     cell = table.columns[column][row : row + 1]
-    text = str(cell[0]).strip()
-    if re.search(r"\d\s*%$", text):
-        return table.error(
-            f"{table.label(column)} has {quoted(text)}: it {RETURNS_NOT_PRICES}", row
-        )
-    cause = f"{quoted(text)} in {table.label(column)} is not a number"
-    if _parse(cell, OTHER_MARK[mark], MULTIPLES)[1] is None and OTHER_MARK[mark] in text:
-        cause += f" where the decimal mark (--decimal) is {mark!r}"
-    return table.error(f"{cause}.", row)
+    found = f"{quoted(cell[0])} in {table.label(column)}"
+    if re.search(r"\d\s*%\s*$", str(cell[0])) and mark in _marks_that_read(cell):
+        return table.error(f"{found} is a percentage: the column {RETURNS_NOT_PRICES}", row)
+    if _marks_that_read(cell) == OTHER_MARK[mark]:
+        return table.error(f"{found} does not fit the decimal mark {mark!r} (--decimal).", row)
+    return table.error(f"{found} is not a number.", row)
 
 
-def _parse(cells: Cells, mark: str, suffixes: dict[str, str]) -> Reading:
+def _parse(cells: Cells, mark: str, suffixes: dict[str, str]) -> Floats:
+    """NaN where a cell is blank, and infinite where it is not a number."""
+    return by_chunks(lambda chunk: _parse_chunk(chunk, mark, suffixes), cells, "f8")
+
+
+def _parse_chunk(cells: Cells, mark: str, suffixes: dict[str, str]) -> Cells:
     if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
-        return _floats(cells)
-    if mark == "." and not pa.types.is_temporal(cells.type):
+        return cells.cast(pa.float64(), safe=False)
+    text = cells.cast(pa.string())
+    if mark == ".":
         with suppress(pa.ArrowInvalid):
-            _floats(cells[:HEAD_ROWS])  # a cast is slow to fail, so try a few first
-            return _floats(cells)
+            return cast_or_fail_early(text, pa.float64())
 
-    text = pc.utf8_trim(as_text(cells), _PADDING)
     groupers = OTHER_MARK[mark] + _SPACERS
     # Groups are of three digits, or in India of two before the last.
     whole = rf"\d+|[1-9]\d{{0,2}}([{groupers}]\d{{2,3}})*[{groupers}]\d{{3}}"
     suffix = "".join(f"|[{_SPACERS}]?{sign}" for sign in suffixes)
     number = rf"^[-+]?(({whole})([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+{suffix})?$"
-    fits = pc.match_substring_regex(text, number)
-    if not pc.all(fits, min_count=0).as_py():
+    text = pc.utf8_trim(text, _PADDING)
+    if not pc.all(pc.match_substring_regex(text, number), min_count=0).as_py():
+        text, text_of = distinct(text)  # patterns are slow, and prices repeat
         for pattern, replacement in _REWRITES:
             text = pc.replace_substring_regex(text, pattern, replacement)
         text = as_text(text)
-        fits = pc.match_substring_regex(text, number)
-        text = pc.if_else(fits, text, None)
+        text = pc.if_else(pc.match_substring_regex(text, number), text, "inf").take(text_of)
 
-    present = b"".join(chunk.buffers()[2] or b"" for chunk in text.chunks)
+    present = bytes(text.buffers()[2] or b"")
     for old, new in (dict.fromkeys(groupers, "") | {mark: "."} | suffixes).items():
         if old != new and old.encode() in present:
             text = pc.replace_substring(text, old, new)
-    values, infinite = _floats(text)
-    return values, _first(mask(pc.invert(fits))) if infinite is None else infinite
-
-
-def _floats(cells: Cells) -> Reading:
-    values = np.asarray(cells.cast(pa.float64(), safe=False))
-    return values, _first(np.isinf(values))
-
-
-def _first(flags: np.typing.NDArray[np.bool_]) -> int | None:
-    return int(flags.argmax()) if flags.any() else None
+    return text.cast(pa.float64())

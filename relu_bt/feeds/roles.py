@@ -13,6 +13,8 @@ from relu_bt.feeds.vocabulary import CLOCK, ENGLISH, HEADERLESS, NUMBER, key, na
 
 Roles = dict[str, int]
 
+RETURNS_NOT_PRICES = "holds returns, not prices. `relu-bt risk --returns` reads returns."
+
 # A spreadsheet saves 1516924800000 as 1.51692E+12.
 ROUNDED_EPOCH = re.compile(r"\d([.,]\d{1,7})?E\+\d\d")
 
@@ -82,14 +84,21 @@ def _ranked(table: Table, free: list[int], role: str) -> list[int]:
 def _named(table: Table, free: list[int], role: str) -> int | None:
     found = _ranked(table, free, role)
     if role == "volume":
-        # "Volume BTC" comes before "Volume USDT". MetaTrader's <VOL> is 0 for currencies.
-        found = found or [i for i in free if re.match(r"(?i)volume[ _]\w+$", table.names[i])][:1]
+        found = found or _volumes_of_coins(table, free)
+        # MetaTrader's <VOL> is 0 for currencies, beside a count of ticks.
         found = [i for i in found if any(cell.strip("0.,") for cell in table.head(i))] or found
     if len(found) > 1 and role != "volume":
         first, second = (table.columns[i] for i in found[:2])
         if key(table.names[found[0]]) == key(table.names[found[1]]) and not first.equals(second):
             raise table.error(f"two columns could be the {role}. {_how_to_name(table, role)}")
     return found[0] if found else None
+
+
+def _volumes_of_coins(table: Table, free: list[int]) -> list[int]:
+    """For BTC/USDT, "Volume BTC" and not "Volume USDT"."""
+    pairs = [key(pair) for i in _ranked(table, free, "symbol") for pair in table.head(i)[:1]]
+    coins = {i: key(table.names[i][6:]) for i in free if key(table.names[i][:6]) == "volume"}
+    return [i for i, coin in coins.items() if any(pair.startswith(coin) for pair in pairs)]
 
 
 def _time(table: Table, free: list[int], roles: Roles) -> int | None:
@@ -123,9 +132,9 @@ def _numeric(table: Table, roles: Roles) -> list[int]:
 
 def _by_position(table: Table, roles: Roles, wanted: str) -> Roles:
     values = [i for i in _numeric(table, roles) if i > roles["time"]]
-    first_time = next(iter(table.head(roles["time"])), "")
+    some_times = table.head(roles["time"])
     for times, count, layout in HEADERLESS:
-        if count == len(values) and re.fullmatch(times, first_time):
+        if count == len(values) and any(re.fullmatch(times, time) for time in some_times):
             found = dict(zip(layout.split(), values, strict=False))
             return {role: column for role, column in found.items() if role != "-"} | roles
     raise table.error(
@@ -155,15 +164,12 @@ def _unnamed_values(table: Table, roles: Roles, symbol: str | None, wanted: str)
     return others[0]
 
 
-RETURNS_NOT_PRICES = "holds returns, not prices. `relu-bt risk --returns` reads returns."
-
-
 def _how_to_name(table: Table, role: str) -> str:
     names = ", ".join(quoted(name) for name in table.names[:12] if name) or "unnamed"
     return f"Give its name or number with --columns {role}=NAME. The columns are {names}."
 
 
-def _pick(table: Table, symbols: set[str], symbol: str | None) -> str:
+def pick_symbol(table: Table, symbols: set[str], symbol: str | None) -> str:
     if symbol is None:
         listed = ", ".join(map(quoted, sorted(symbols)[:10]))
         raise table.error(f"there are {len(symbols)} symbols ({listed}). Choose with --symbol.")
@@ -181,7 +187,7 @@ def _without_other_symbols_columns(table: Table, symbol: str | None) -> Table:
     symbols = {s for _, s in closes if key(s) not in names_of("symbol")}
     if not symbols or (symbol is None and len(dict(closes)) == len(closes)):
         return table
-    others = symbols - {_pick(table, symbols, symbol)}
+    others = symbols - {pick_symbol(table, symbols, symbol)}
     keep = [i for i, s in enumerate(table.symbols) if s not in others]
     names, columns = ([items[i] for i in keep] for items in (table.names, table.columns))
     return replace(table, names=names, columns=columns, symbols=[])
@@ -193,9 +199,9 @@ def _without_other_symbols_rows(table: Table, columns: list[int], symbol: str | 
     symbols = [set(cells.unique().drop_null().to_pylist()) for cells in found]
     for cells, choices in zip(found, symbols, strict=True):
         if len(choices) > 1:
-            return table.where(mask(pc.equal(cells, _pick(table, choices, symbol))))
+            return table.where(mask(pc.equal(cells, pick_symbol(table, choices, symbol))))
     if symbol and any(symbols):
-        _pick(table, set.union(*symbols), symbol)
+        pick_symbol(table, set.union(*symbols), symbol)
     return table
 
 

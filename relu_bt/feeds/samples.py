@@ -16,7 +16,7 @@ def sample(name: str) -> pd.DataFrame:
     if name not in SAMPLES:
         raise unknown("sample", name, SAMPLES)
     with (files("relu_bt_data") / f"{name}.csv").open("rb") as file:
-        table = pd.read_csv(file, float_precision="round_trip").dropna(subset="close")
+        table = pd.read_csv(file).dropna(subset="close")
     bars = table.reindex(columns=COLUMNS).astype(np.float64)
     bars.index = pd.DatetimeIndex(table["date"].to_numpy("datetime64[us]"), name="time")
     bars.attrs["source"] = f"sample:{name}"

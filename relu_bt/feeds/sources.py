@@ -10,6 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,7 +18,8 @@ import pandas as pd
 import pyarrow as pa
 
 from relu_bt.errors import InputError
-from relu_bt.feeds.grids import HEAD_BYTES, sheet_table, text_table
+from relu_bt.feeds.grids import Bytes, sheet_table, text_table
+from relu_bt.feeds.roles import pick_symbol
 from relu_bt.feeds.table import Table, frame_table, quoted
 from relu_bt.feeds.vocabulary import known_names
 
@@ -27,28 +29,30 @@ SMALL_BYTES = 64_000_000
 MOST_PARQUET_CELLS = 250_000_000
 MOST_SHEET_CELLS = 20_000_000
 
+GZIP, ZIP, XLS, PARQUET = b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
+PIECE_BYTES = 1 << 24
 ENCODINGS = "utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1250 cp1251 cp1254 gbk cp932 cp949"
 
 
-def load(source: object) -> Table:
+def load(source: object, symbol: str | None) -> Table:
     if isinstance(source, pd.Series):
         return frame_table(source.to_frame("series values"), "Series")
     if isinstance(source, pd.DataFrame):
         return frame_table(source, str(source.attrs.get("source", "DataFrame")))
     data, name = _read(source)
-    if data.startswith(b"\x1f\x8b"):
-        with _damaged(name, "gzip"):
-            data = _read_at_most(gzip.open(io.BytesIO(data)), _unpacked_limit(data), name)
-    if data.startswith(b"PK\x03\x04"):
+    if data[:2] == GZIP:
+        with _damaged(name, "gzip"), gzip.open(io.BytesIO(data)) as unpacked:
+            data = _read_at_most(unpacked, _unpacked_limit(data), name)
+    if data[:4] == ZIP:
         data = _unzip(data, name)
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return _workbook(data, name)
-    if data.startswith(b"PAR1"):
+    if data[:4] in (ZIP, XLS):
+        return _workbook(data, name, symbol)
+    if data[:4] == PARQUET:
         return _parquet(data, name)
     return text_table(_utf8(data, name), name)
 
 
-def _read(source: Any) -> tuple[bytes, str]:
+def _read(source: Any) -> tuple[Bytes, str]:
     try:
         if isinstance(source, str) and source == "-":
             return _read_at_most(sys.stdin.buffer, MOST_BYTES, "standard input"), "standard input"
@@ -64,7 +68,9 @@ def _read(source: Any) -> tuple[bytes, str]:
         size = path.stat().st_size
         _check_size(size, MOST_BYTES, "bytes", path.name)
         with path.open("rb") as file:
-            return _read_at_most(file, MOST_BYTES, path.name, size), path.name
+            if size > PIECE_BYTES:
+                return mmap(file.fileno(), 0, access=ACCESS_READ), path.name
+            return _read_at_most(file, MOST_BYTES, path.name), path.name
     except InputError:
         raise
     except (OSError, ValueError) as error:
@@ -73,9 +79,9 @@ def _read(source: Any) -> tuple[bytes, str]:
         raise InputError(f"Cannot read {source}: {cause}.{hint}") from None
 
 
-def _read_at_most(file: IO[Any] | gzip.GzipFile, limit: int, name: str, size: int = 0) -> bytes:
+def _read_at_most(file: IO[Any] | gzip.GzipFile, limit: int, name: str) -> bytes:
     pieces, total = [], 0
-    while piece := file.read(max(size - total, 1 << 24)):
+    while piece := file.read(PIECE_BYTES):
         pieces.append(piece.encode(errors="replace") if isinstance(piece, str) else piece)
         total += len(piece)
         _check_size(total, limit, "bytes", name)
@@ -87,23 +93,23 @@ def _check_size(size: int, limit: int, unit: str, name: str) -> None:
         raise InputError(f"{name} is too large: it holds more than the limit of {limit:,} {unit}.")
 
 
-def _unpacked_limit(archive: bytes) -> int:
+def _unpacked_limit(archive: Bytes) -> int:
     return min(MOST_BYTES, max(SMALL_BYTES, MOST_EXPANSION * len(archive)))
 
 
 @contextmanager
-def _damaged(name: str, kind: str, *errors: type[Exception]) -> Iterator[None]:
-    usual = (OSError, EOFError, ValueError, RuntimeError, zlib.error, zipfile.BadZipFile)
+def _damaged(name: str, kind: str, *errors: Any) -> Iterator[None]:
+    errors += (OSError, EOFError, ValueError, RuntimeError, zlib.error, zipfile.BadZipFile)
     try:
         yield
     except InputError:
         raise
-    except (*usual, *errors) as error:
+    except errors as error:
         cause = quoted(error)
         raise InputError(f"{name} is a damaged, cut-off or locked {kind} file: {cause}.") from None
 
 
-def _unzip(data: bytes, name: str) -> bytes:
+def _unzip(data: Bytes, name: str) -> Bytes:
     """The one file of prices in the archive, or the archive itself if it is a workbook."""
     with _damaged(name, "zip"), zipfile.ZipFile(io.BytesIO(data)) as archive:
         members = archive.infolist()
@@ -121,7 +127,7 @@ def _unzip(data: bytes, name: str) -> bytes:
             listed = ", ".join(map(quoted, files[:3]))
             raise InputError(f"{name} holds {len(files)} files ({listed}). Unpack the one to read.")
         inner = archive.read(files[0])
-    return _unzip(inner, name) if files[0].endswith(".xlsx") and inner[:2] == b"PK" else inner
+    return _unzip(inner, name) if files[0].endswith(".xlsx") and inner[:4] == ZIP else inner
 
 
 def _sheet_cells(xml: bytes) -> int:
@@ -133,25 +139,28 @@ def _sheet_cells(xml: bytes) -> int:
     return width * int(corner[2])
 
 
-def _workbook(data: bytes, name: str) -> Table:
-    """The first sheet that holds prices."""
+def _workbook(data: Bytes, name: str, symbol: str | None) -> Table:
+    """The sheet that holds prices. Where several do, their titles are the symbols."""
     from python_calamine import CalamineError, CalamineWorkbook
 
-    refusals = []
+    tables, refusals = {}, []
     with _damaged(name, "workbook", CalamineError):
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         for title in book.sheet_names:
-            sheet = book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+            sheet = book.get_sheet_by_name(title, load_merged_cells=False)
             try:
-                return sheet_table(
-                    sheet, name if len(book.sheet_names) == 1 else f"{name}[{title}]"
-                )
+                tables[title] = sheet_table(sheet.to_python(skip_empty_area=False), name)
             except InputError as refusal:
                 refusals.append(refusal)
-    raise refusals[0] if refusals else InputError(f"{name} is empty.")
+    if not tables:
+        raise refusals[0] if refusals else InputError(f"{name} is empty.")
+    # A cover sheet may have a date and a number too.
+    tables = {title: table for title, table in tables.items() if len(table.lines) > 2} or tables
+    first, *others = tables.values()
+    return tables[pick_symbol(first, set(tables), symbol)] if others else first
 
 
-def _parquet(data: bytes, name: str) -> Table:
+def _parquet(data: Bytes, name: str) -> Table:
     from pyarrow.parquet import ParquetFile
 
     with _damaged(name, "Parquet", pa.ArrowException, LookupError, TypeError):
@@ -163,12 +172,11 @@ def _parquet(data: bytes, name: str) -> Table:
         return frame_table(file.read().to_pandas(date_as_object=False), name)
 
 
-def _utf8(data: bytes, name: str) -> bytes:
-    text = data.removeprefix(codecs.BOM_UTF8)
-    if not text.isascii() or b"\0" in text[:HEAD_BYTES]:
-        text = _decoded(data).encode()
+def _utf8(data: Bytes, name: str) -> Bytes:
+    text = data if _is_utf8(data) else _decoded(data).encode()
+    text = text[3:] if text[:3] == codecs.BOM_UTF8 else text
     start = text[:1000].lstrip().lower()
-    if not text or text.isspace():
+    if not re.search(rb"\S", text):
         raise InputError(f"{name} is empty.")
     if re.search(rb"[\0-\x08]", start) or start.startswith(b"%pdf"):
         raise InputError(f"{name}, line 1: this is a binary file, not a table of prices.")
@@ -180,7 +188,16 @@ def _utf8(data: bytes, name: str) -> bytes:
     return text
 
 
-def _decoded(data: bytes) -> str:
+def _is_utf8(data: Bytes) -> bool:
+    offsets = pa.array([0, len(data)], pa.int64()).buffers()[1]
+    try:  # unlike `decode`, this copies nothing
+        pa.LargeStringArray.from_buffers(1, offsets, pa.py_buffer(data)).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return b"\0" not in data[:4096]  # UTF-16 without its mark
+
+
+def _decoded(data: Bytes) -> str:
     """A file of digits says little about its encoding, so the names of its columns decide."""
     from charset_normalizer import from_bytes
 
@@ -192,4 +209,4 @@ def _decoded(data: bytes) -> str:
         key=lambda e: known_names(re.split(r"[,;|\t\r\n]", head.decode(e, "replace"))),
         default="utf_8",
     )
-    return data.decode(encoding, "replace").removeprefix("\ufeff")
+    return str(data, encoding, "replace")

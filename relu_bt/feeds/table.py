@@ -1,7 +1,10 @@
 """Cells as the source has them, before they mean anything, and the options that give meaning."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -14,7 +17,7 @@ from numpy.typing import NDArray
 from relu_bt.errors import InputError
 from relu_bt.feeds.vocabulary import DATE, MISSING, known_names
 
-Cells: TypeAlias = Any  # a pyarrow ChunkedArray: text, numbers or timestamps
+Cells: TypeAlias = Any  # a pyarrow array: text, numbers or timestamps
 Mask = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 
@@ -84,6 +87,32 @@ def as_text(cells: Cells) -> Cells:
     return pc.if_else(missing, None, text) if pc.any(missing).as_py() else text
 
 
+def by_chunks(convert: Callable[[Cells], Cells], cells: Cells, dtype: str) -> NDArray[Any]:
+    """`convert` of each chunk of a column, on all cores, as one array."""
+    values = np.empty(len(cells), dtype)
+    stops = np.cumsum([len(chunk) for chunk in cells.chunks])
+
+    def fill(chunk: Cells, stop: int) -> None:
+        values[stop - len(chunk) : stop] = convert(chunk).to_numpy(zero_copy_only=False)
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        list((pool.map if len(stops) > 1 else map)(fill, cells.chunks, stops))
+    return values
+
+
+def cast_or_fail_early(cells: Cells, kind: object) -> Cells:
+    """Arrow writes a message for every cell that fails, so a few are tried first."""
+    cells[:HEAD_ROWS].cast(kind)
+    return cells.cast(kind)
+
+
+def distinct(text: Cells) -> tuple[Any, NDArray[np.int32]]:
+    """The distinct values, null among them, and which of them each cell is."""
+    encoded = text.dictionary_encode(null_encoding="encode")
+    encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
+    return encoded.dictionary, np.asarray(encoded.indices)
+
+
 def mask(flags: Cells) -> Mask:
     return np.asarray(flags.fill_null(False), dtype=bool)
 
@@ -91,9 +120,19 @@ def mask(flags: Cells) -> Mask:
 def cells_of(values: Iterable[object]) -> Cells:
     """Python objects as one column: numbers if they all are, else text."""
     cells: list[Any] = [None if str(value).strip() in MISSING else value for value in values]
-    if all(cell is None or (isinstance(cell, Real) and type(cell) is not bool) for cell in cells):
+    if all(
+        cell is None or (not isinstance(cell, bool) and isinstance(cell, Real)) for cell in cells
+    ):
         return pa.chunked_array([np.array(cells, dtype=float)])
-    return pa.chunked_array([[None if cell is None else str(cell) for cell in cells]], pa.string())
+    return pa.chunked_array([[None if c is None else _spelled(c) for c in cells]], pa.string())
+
+
+def _spelled(cell: object) -> str:
+    """A number among text is written with no decimal mark, as the text may use either."""
+    if not isinstance(cell, float) or not math.isfinite(cell):
+        return str(cell)
+    places = -int(Decimal(str(cell)).as_tuple().exponent)
+    return f"{cell:.0f}" if cell.is_integer() else f"{Decimal(str(cell)).scaleb(places)}e-{places}"
 
 
 def frame_table(frame: pd.DataFrame, source: str) -> Table:
@@ -123,10 +162,11 @@ def _numbers_rows(level: "pd.Index[Any]") -> bool:
     return unnamed_integers and not any(DATE.fullmatch(str(label)) for label in level[:1])
 
 
-def _typed(values: "pd.Index[Any] | pd.Series[Any]") -> Cells:
-    array: Sequence[object] | Any = values.array
+def _typed(values: Any) -> Cells:
+    """An Index or a Series as a column."""
+    array = values.array
     if isinstance(values.dtype, pd.PeriodDtype):
-        array = array.to_timestamp()  # type: ignore[union-attr]
+        array = array.to_timestamp()
     elif values.dtype.kind not in "fiuM" and not isinstance(values.dtype, pd.StringDtype):
         return cells_of(array)
     cells = pa.array(pd.Series(array, copy=False))

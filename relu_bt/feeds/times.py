@@ -12,7 +12,19 @@ from numpy.typing import NDArray
 
 from relu_bt.errors import InputError
 from relu_bt.feeds.roles import ROUNDED_EPOCH, Roles
-from relu_bt.feeds.table import HEAD_ROWS, Cells, Mask, Options, Table, as_text, mask, quoted
+from relu_bt.feeds.table import (
+    HEAD_ROWS,
+    Cells,
+    Mask,
+    Options,
+    Table,
+    as_text,
+    by_chunks,
+    cast_or_fail_early,
+    distinct,
+    mask,
+    quoted,
+)
 from relu_bt.feeds.zones import in_zone, with_offsets
 
 Times = NDArray[np.datetime64]
@@ -27,7 +39,7 @@ _DAY_REWRITES = (
     (r"[^a-z0-9]+", " "),
     (r"^(\d{4})(\d\d)(\d\d)?$", r"\1 \2 \3"),
 )
-_DAY_AND_HOUR = r"^(?P<day>.*?)[\sT_,]+(?P<hour>\d\d?)$"
+_DAY_AND_HOUR = r"^(?P<day>.*?)[\s\pZT_,]+(?P<hour>\d\d?)$"
 _AFTER_HOUR = (
     r"(?i)^(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))?\s*(?:(?P<half>[ap])\.?m\.?)?\s*"
     r"(?P<utc>Z|UTC|GMT)?\s*(?:(?P<sign>[-+])(?P<hours>[01]?\d)(?::?(?P<minutes>[0-5]\d))?)?$"
@@ -95,8 +107,8 @@ def _parse(table: Table, cells: Cells, options: Options) -> tuple[pd.DatetimeInd
         return _formatted(as_text(cells), options.date_format)
     if pa.types.is_string(cells.type):
         with suppress(pa.ArrowInvalid):  # ISO 8601
-            cells[:HEAD_ROWS].cast(pa.timestamp("us"))
-            return pd.DatetimeIndex(np.asarray(cells.cast(pa.timestamp("us")))), None
+            times = by_chunks(lambda c: cast_or_fail_early(c, pa.timestamp("us")), cells, "M8[us]")
+            return pd.DatetimeIndex(times, copy=False), None
 
     text = as_text(cells)
     head = text.drop_null()[:HEAD_ROWS].to_pylist()
@@ -153,10 +165,11 @@ def _written(table: Table, text: Cells, day_first: bool | None) -> tuple[pd.Date
     if not pc.all(timed).as_py():
         text = pc.if_else(timed, text, pc.binary_join_element_wise(text, "0:00", " "))
     halves = pc.split_pattern(text, ":", max_splits=1)
-    front, front_of = _distinct(pc.list_element(halves, 0))
-    back, back_of = _distinct(pc.list_element(halves, 1))
+    front, front_of = distinct(pc.list_element(halves, 0))
+    back, back_of = distinct(pc.list_element(halves, 1))
     front = pc.extract_regex(front, _DAY_AND_HOUR)
-    back = pc.extract_regex(pc.replace_substring(back, ",", "."), _AFTER_HOUR)
+    back = pc.utf8_normalize(pc.replace_substring(back, ",", "."), "NFKC")
+    back = pc.extract_regex(back, _AFTER_HOUR)
 
     def number(parts: Any, name: str) -> Any:
         """0 where the part is left out, and NaN where nothing matched."""
@@ -165,7 +178,7 @@ def _written(table: Table, text: Cells, day_first: bool | None) -> tuple[pd.Date
     def says(name: str, *words: str) -> Mask:
         return mask(pc.is_in(pc.utf8_lower(pc.struct_field(back, name)), pa.array(words)))
 
-    days, day_of = _distinct(pc.struct_field(front, "day").fill_null(""))
+    days, day_of = distinct(pc.struct_field(front, "day").fill_null(""))
     day_of = day_of[front_of]
     hours = number(front, "hour")
     hours = np.where(hours < 24, hours, np.nan)[front_of]
@@ -180,13 +193,6 @@ def _written(table: Table, text: Cells, day_first: bool | None) -> tuple[pd.Date
     return times, np.where(zoned, offsets, np.nan)[back_of] if zoned.any() else None
 
 
-def _distinct(text: Cells) -> tuple[Any, NDArray[np.int32]]:
-    """The distinct values, and which of them each cell is."""
-    encoded = text.dictionary_encode()
-    encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
-    return encoded.dictionary, np.asarray(encoded.indices)
-
-
 def _days(table: Table, days: Any, day_of: NDArray[np.int32], day_first: bool | None) -> Times:
     words = pc.utf8_lower(days)
     for pattern, replacement in _DAY_REWRITES:
@@ -199,7 +205,7 @@ def _days(table: Table, days: Any, day_of: NDArray[np.int32], day_first: bool | 
 
     def refuse_if_different(other: Times, options: str) -> None:
         differs = (best != other) & ~np.isnat(best)
-        if np.isnat(other).sum() == np.isnat(best).sum() and differs.any():
+        if np.array_equal(np.isnat(other), np.isnat(best)) and differs.any():
             row = differs[day_of].argmax()
             first, second = (f"{pd.Timestamp(t[day_of[row]]):%d %B %Y}" for t in (best, other))
             cell = quoted(days[day_of[row]])
@@ -207,6 +213,15 @@ def _days(table: Table, days: Any, day_of: NDArray[np.int32], day_first: bool | 
 
     for other in others:
         refuse_if_different(other, "--day-first or --month-first")
+    written = np.isnat(clear) & ~np.isnat(best)
+    if written.any() and not np.isnat(clear).all():
+        steps = np.diff(best[~np.isnat(best)]).astype(np.int64)
+        if (steps > 0).any() and (steps < 0).any():
+            raise table.error(
+                "dates in two forms are out of order. A spreadsheet may have swapped the days "
+                "and months of some. Use the original file.",
+                written[day_of].argmax(),
+            )
     if day_first is None:
         # 24-01-15 nearly always reads both ways, but the wrong way scatters the days over years.
         year_first = _by_formats(words, YEAR_FIRST, clear)

@@ -21,17 +21,21 @@ MARKET_ZONES = (
 
 
 def with_offsets(local: pd.DatetimeIndex, minutes: Floats) -> pd.DatetimeIndex:
-    """`local` in a zone that has these UTC offsets at these times, or as it is if none has."""
+    """`local` in a zone with these UTC offsets, or else one that keeps its dates, or in none."""
     changes = np.flatnonzero(np.diff(minutes))
     if not len(changes):
         return local.tz_localize(timezone(timedelta(minutes=minutes[0])))
-    instants = (local - minutes.astype("m8[m]")).tz_localize("UTC")
+    instants: pd.DatetimeIndex = (local - minutes.astype("m8[m]")).tz_localize("UTC")
     edges = [changes[0], changes[0] + 1]
     for zone in map(ZoneInfo, _zone_names()):
         if all(instants[i].astimezone(zone).replace(tzinfo=None) == local[i] for i in edges):
             zoned = instants.tz_convert(zone)
             if zoned.tz_localize(None).equals(local):
                 return zoned
+    for offset in np.unique(minutes)[::-1]:
+        zoned = instants.tz_convert(timezone(timedelta(minutes=offset)))
+        if zoned.tz_localize(None).normalize().equals(local.normalize()):
+            return zoned
     return local
 
 

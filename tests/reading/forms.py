@@ -1,6 +1,7 @@
 """Three bars, written as each vendor writes them."""
 
 import io
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,14 @@ def read(text, **options):
 
 def frame():
     return pd.DataFrame(BARS, index=DAYS, columns=["Open", "High", "Low", "Close", "Volume"])
+
+
+def zipped(files):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
 
 
 def plain(x):

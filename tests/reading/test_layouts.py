@@ -3,7 +3,6 @@ import io
 import json
 import random
 import sys
-import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +22,7 @@ from tests.reading.forms import (
     UTC,
     frame,
     read,
+    zipped,
 )
 
 VENDOR_FILES = Path(__file__).parents[3] / "shared" / "vendor-files"
@@ -35,19 +35,12 @@ def assert_bars(bars, times=DAYS):
     np.testing.assert_array_equal(bars.to_numpy(), BARS, strict=True)
 
 
-def zipped(files):
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in files.items():
-            archive.writestr(name, content)
-    return buffer.getvalue()
-
-
-def workbook(table, **options):
+def workbook(*tables, **options):
     buffer = io.BytesIO()
     with pd.ExcelWriter(buffer) as book:
         pd.DataFrame({"About": ["Daily prices"]}).to_excel(book, sheet_name="Cover", index=False)
-        table.to_excel(book, **options)
+        for title, table in zip("AC", tables, strict=False):
+            table.to_excel(book, sheet_name=title, **options)
     return buffer.getvalue()
 
 
@@ -144,6 +137,7 @@ def test_frames(form):
         lambda: io.StringIO(two_level(A=frame() * 2, C=frame()).to_csv()),
         lambda: io.StringIO(two_level(A=frame() * 2, C=frame()).swaplevel(axis=1).to_csv()),
         lambda: pd.concat({"A": frame() * 2, "C": frame()}, names=["ticker", "date"]),
+        lambda: io.BytesIO(workbook(frame() * 2, frame())),
     ],
 )
 def test_one_of_several_symbols(source):
