@@ -85,6 +85,8 @@ def run() -> Iterator[Comparison]:
             lambda: read_bars(clean), lambda: read_csv(clean), lambda: read_bars(untidy), rounds=3
         )
         yield Comparison(task, peer, ours, theirs, 2)
+        (limit,) = best_times(lambda: pyarrow.csv.read_csv(clean), rounds=3)
+        yield Comparison(task, "pyarrow.csv.read_csv, with no checks", ours, limit)
         yield Comparison(task, "GenericCSVData", ours, once(lambda: stock_preload(clean)), 20)
         yield Comparison("Read a messy CSV, 1,000,000 rows", "the clean one", slower, ours, 1 / 5)
 

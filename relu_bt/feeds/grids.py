@@ -15,7 +15,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from relu_bt.errors import InputError
-from relu_bt.feeds.table import Table, cells_of, mask, quoted
+from relu_bt.feeds.samples import COLUMNS
+from relu_bt.feeds.table import IF_WHOLE, Cells, Options, Table, cells_of, mask, quoted
 from relu_bt.feeds.vocabulary import DATE, MISSING, NUMBER, key, known_names, names_of
 
 DELIMITERS = "\t;|,"
@@ -24,6 +25,8 @@ FOOTER_BYTES = 1 << 16
 HEADER_ROWS = 100  # the first bar must be among these
 FOOTER_ROWS = 30
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?")
+_PLAIN = re.compile(r"-?\d+(\.\d+)?")
 _TOTAL = re.compile(r"(?i)(grand )?total|sum|average|mean")
 
 Bytes = bytes | mmap
@@ -38,14 +41,14 @@ class _Header:
     titles: int
 
 
-def text_table(text: Bytes, source: str, unwrap: bool = True) -> Table:
-    """The table in UTF-8 `text`, each cell as text."""
+def text_table(text: Bytes, source: str, options: Options, unwrap: bool = True) -> Table:
+    """The table in UTF-8 `text`."""
     lines = [line[0] for line in islice(_LINE.finditer(text, 0, HEAD_BYTES), HEADER_ROWS)]
     used = [d for d in DELIMITERS if any(d.encode() in line for line in lines)] or [","]
     delimiter = max(used, key=lambda d: _values_in(_split(lines, d)[0][-12:]))
     rows, ends = _split(lines, delimiter)
     if unwrap and _is_wrapped(rows):
-        return _unwrapped(_split(text[:].splitlines(keepends=True), delimiter)[0], source)
+        return _unwrapped(_split(text[:].splitlines(keepends=True), delimiter)[0], source, options)
     header = _find_header(rows, source)
     lines_above = ends[header.start - 1] if header.start else 0
     start = sum(map(len, lines[:lines_above]))
@@ -55,11 +58,14 @@ def text_table(text: Bytes, source: str, unwrap: bool = True) -> Table:
     stop = len(text) - sum(map(len, tail[len(tail) - footer :]))
 
     width = _width(rows[header.start :], header.names)
-    body = pa.py_buffer(text)[start:stop]
-    columns, numbers = _parse(body, delimiter, width, lines_above, source)
     # Whoever groups digits with dots also writes decimal commas, and those would need quotes.
     is_metatrader = any(name.startswith("<") for name in header.names)
     sign_of_commas = b'"' if delimiter == "," else b"," if is_metatrader else b""
+    dot_is_decimal = text.find(sign_of_commas, start) < 0
+    is_plain = dot_is_decimal and not (options.decimal or options.date_format)
+    types = _plain_types(header.names, rows[header.start]) if is_plain else {}
+    body = pa.py_buffer(text)[start:stop]
+    columns, numbers = _parse(body, delimiter, width, types, lines_above, source)
     table = Table(
         source,
         names=_padded(header.names, width),
@@ -68,27 +74,29 @@ def text_table(text: Bytes, source: str, unwrap: bool = True) -> Table:
         unit="line",
         symbols=header.symbols and _padded(header.symbols, width),
         skipped=header.titles + sum(map(any, tail_rows[len(tail) - footer :])),
-        dot_is_decimal=text.find(sign_of_commas, start) < 0,
+        dot_is_decimal=dot_is_decimal,
         ends_abruptly=text[stop - 1] not in b'\r\n"',
     )
     lacks_last_cell = text[-1] == ord(delimiter) and columns[-1].null_count == 1
     if not footer and (lacks_last_cell or tail[-1].count(b'"') % 2):
-        raise table.error("the row is cut off.", -1)
+        raise table.error(f"the row is cut off. {IF_WHOLE}", -1)
     if text.find(b'"', start) >= 0 and text[start:stop].count(b"\n") > numbers[-1] - lines_above:
         # A stray quote would swallow the rows after it.
-        spills = np.any([mask(pc.match_substring(cells, "\n")) for cells in columns], axis=0)
+        spills = np.any(
+            [mask(pc.match_substring(c.cast(pa.string()), "\n")) for c in columns], axis=0
+        )
         if spills.any():
             raise table.error("a quote is not closed on this line.", spills.argmax())
     return table
 
 
-def sheet_table(sheet: Sequence[Sequence[object]], source: str) -> Table:
+def sheet_table(sheet: Sequence[Sequence[object]], source: str, options: Options) -> Table:
     head, tail = (
         [[str(cell).strip() for cell in row] for row in part]
         for part in (sheet[:HEADER_ROWS], sheet[-FOOTER_ROWS:])
     )
     if _is_wrapped(head):
-        return _unwrapped(sheet, source)
+        return _unwrapped(sheet, source, options)
     header = _find_header(head, source)
     footer = _footer_length(tail, head[header.start])
     stop = len(sheet) - footer
@@ -132,23 +140,26 @@ def _is_wrapped(rows: list[Row]) -> bool:
     return any(_values_in(_split([filled[-1][0].encode()], d)[0]) > 1 for d in DELIMITERS)
 
 
-def _unwrapped(rows: Sequence[Sequence[object]], source: str) -> Table:
+def _unwrapped(rows: Sequence[Sequence[object]], source: str, options: Options) -> Table:
     text = "".join("".join(map(str, row)) + "\n" for row in rows)
-    return text_table(text.encode(), source, unwrap=False)
+    return text_table(text.encode(), source, options, unwrap=False)
 
 
 def _find_header(rows: list[Row], source: str) -> _Header:
     def is_values(row: Row) -> bool:
-        labelled = bool(row) and row[0].lower() in names_of("symbol")  # tickers may be digits
-        return not labelled and any(_has(DATE, [cell]) or _has(NUMBER, [cell]) for cell in row)
+        if row and row[0].lower() in names_of("symbol"):  # tickers may be digits
+            return False
+        # So may a name, such as "50 MA".
+        dated = any(_has(DATE, [cell]) for cell in row)
+        return dated or (_has(NUMBER, row) > 0 and known_names(row) < 2)
 
     def is_bar(row: Row) -> bool:
         others = [cell for cell in row if not _has(DATE, [cell])]
         numbers = _has(NUMBER, others)
-        # A bar with a damaged date is no title. pandas heads unnamed columns 0, 1, 2.
-        return (numbers >= 4 and row[-2:] != [str(numbers - 2), str(numbers - 1)]) or (
-            numbers > 0 and len(others) < len(row)
-        )
+        if len(others) < len(row):
+            return numbers > 0
+        # A bar with a damaged date is no title, but pandas heads unnamed columns 0, 1, 2, 3.
+        return numbers >= 4 and list(filter(None, row))[:3] != ["0", "1", "2"]
 
     first_bar = next((i for i, row in enumerate(rows) if is_bar(row)), len(rows))
     labels = [i for i, row in enumerate(rows) if len(row) > 1 and any(row) and not is_values(row)]
@@ -207,10 +218,20 @@ def _padded(row: Row, width: int) -> Row:
     return (row + [""] * width)[:width]
 
 
+def _plain_types(names: Row, first_bar: Row) -> dict[int, object]:
+    """The columns that Arrow can convert as it reads, which saves a pass over their text."""
+    prices = {name for role in (*COLUMNS, "adjusted") for name in names_of(role, translated=False)}
+    return {
+        i: pa.timestamp("us") if _ISO.fullmatch(cell) else pa.float64()
+        for i, (name, cell) in enumerate(zip(names, first_bar, strict=False))
+        if _ISO.fullmatch(cell) or (key(name) in prices and _PLAIN.fullmatch(cell))
+    }
+
+
 def _parse(
-    body: Any, delimiter: str, width: int, lines_above: int, source: str
-) -> tuple[list[Any], Any]:
-    """The columns, and the line number of each row."""
+    body: Any, delimiter: str, width: int, types: dict[int, object], lines_above: int, source: str
+) -> tuple[list[Cells], Any]:
+    """The columns, as text if any does not fit `types`, and the line number of each row."""
     skipped: list[int] = []
     faults: list[str] = []
 
@@ -227,7 +248,7 @@ def _parse(
 
     names = [str(i) for i in range(width)]
     # Only a single thread can number the rows, so that is the second try.
-    for handler in (None, on_ragged):
+    for kinds, handler in (types, None), ({}, on_ragged):
         try:
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(body),
@@ -239,7 +260,7 @@ def _parse(
                 ),
                 pyarrow.csv.ConvertOptions(
                     check_utf8=False,
-                    column_types=dict.fromkeys(names, pa.string()),
+                    column_types={name: kinds.get(int(name), pa.string()) for name in names},
                     null_values=MISSING,
                     strings_can_be_null=True,
                 ),

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from relu_bt.feeds.numerals import Values, read_numbers
 from relu_bt.feeds.roles import RETURNS_NOT_PRICES, Roles, assign, chosen_columns
 from relu_bt.feeds.samples import COLUMNS
-from relu_bt.feeds.table import Floats, Options, Table, quoted
+from relu_bt.feeds.table import IF_WHOLE, Floats, Options, Table
 from relu_bt.feeds.times import read_times
 from relu_bt.feeds.vocabulary import key, names_of
 
@@ -92,15 +92,10 @@ def count(number: int | np.integer, noun: str) -> str:
 
 def _refuse_cut_price(table: Table, roles: Roles, values: Values) -> None:
     """A download that stops inside its last cell leaves 3 in place of 39.72."""
-    for role, column in values.items():
-        if table.ends_abruptly and roles[role] == len(table.columns) - 1 and len(column) > 2:
-            cell = table.columns[-1][-1].as_py() or ""
-            if role != "volume" and cell.isdigit() and 5 * column[-1] < column[-2]:
-                raise table.error(
-                    f"the row looks cut off at {quoted(cell)}. "
-                    "If it is whole, end it with a line break.",
-                    -1,
-                )
+    for role in values.keys() - {"volume"} if table.ends_abruptly and len(table.lines) > 2 else ():
+        before, last = values[role][-2:]
+        if roles[role] == len(table.columns) - 1 and last.is_integer() and 0 < 5 * last < before:
+            raise table.error(f"the row looks cut off at {last:.0f}. {IF_WHOLE}", -1)
 
 
 def _in_order(

@@ -112,12 +112,13 @@ def _not_a_number(table: Table, column: int, row: int, mark: str) -> InputError:
 
 def _parse(cells: Cells, mark: str, suffixes: dict[str, str]) -> Floats:
     """NaN where a cell is blank, and infinite where it is not a number."""
+    if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
+        # Arrow lends its memory read-only, and that may be the caller's own DataFrame.
+        return np.require(cells.cast(pa.float64(), safe=False), requirements="W")
     return by_chunks(lambda chunk: _parse_chunk(chunk, mark, suffixes), cells, "f8")
 
 
 def _parse_chunk(cells: Cells, mark: str, suffixes: dict[str, str]) -> Cells:
-    if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
-        return cells.cast(pa.float64(), safe=False)
     text = cells.cast(pa.string())
     if mark == ".":
         with suppress(pa.ArrowInvalid):
@@ -138,6 +139,6 @@ def _parse_chunk(cells: Cells, mark: str, suffixes: dict[str, str]) -> Cells:
 
     present = bytes(text.buffers()[2] or b"")
     for old, new in (dict.fromkeys(groupers, "") | {mark: "."} | suffixes).items():
-        if old != new and old.encode() in present:
+        if old != new and old.encode()[0] in present:
             text = pc.replace_substring(text, old, new)
     return text.cast(pa.float64())

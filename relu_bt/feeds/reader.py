@@ -58,7 +58,7 @@ def read_bars(
     from relu_bt.feeds import meaning, sources, table
 
     options = table.Options(day_first, date_format, decimal, columns, timezone, symbol)
-    cells = sources.load(source, symbol)
+    cells = sources.load(source, options)
     bars, remarks = meaning.to_bars(cells, options, adjusted)
     _announce(bars, "bar", source, cells.source, remarks)
     return bars
@@ -84,7 +84,7 @@ def read_returns(
     from relu_bt.feeds import meaning, sources, table
 
     options = table.Options(day_first, date_format, decimal, columns, timezone, symbol)
-    cells = sources.load(source, symbol)
+    cells = sources.load(source, options)
     returns, remarks = meaning.to_returns(cells, options)
     _announce(returns, "return", source, cells.source, remarks)
     return returns

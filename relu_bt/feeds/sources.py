@@ -20,7 +20,7 @@ import pyarrow as pa
 from relu_bt.errors import InputError
 from relu_bt.feeds.grids import Bytes, sheet_table, text_table
 from relu_bt.feeds.roles import pick_symbol
-from relu_bt.feeds.table import Table, frame_table, quoted
+from relu_bt.feeds.table import Options, Table, frame_table, quoted
 from relu_bt.feeds.vocabulary import known_names
 
 MOST_BYTES = 2_000_000_000  # of a file, and of what an archive unpacks to
@@ -34,7 +34,7 @@ PIECE_BYTES = 1 << 24
 ENCODINGS = "utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1250 cp1251 cp1254 gbk cp932 cp949"
 
 
-def load(source: object, symbol: str | None) -> Table:
+def load(source: object, options: Options) -> Table:
     if isinstance(source, pd.Series):
         return frame_table(source.to_frame("series values"), "Series")
     if isinstance(source, pd.DataFrame):
@@ -46,10 +46,10 @@ def load(source: object, symbol: str | None) -> Table:
     if data[:4] == ZIP:
         data = _unzip(data, name)
     if data[:4] in (ZIP, XLS):
-        return _workbook(data, name, symbol)
+        return _workbook(data, name, options)
     if data[:4] == PARQUET:
         return _parquet(data, name)
-    return text_table(_utf8(data, name), name)
+    return text_table(_utf8(data, name), name, options)
 
 
 def _read(source: Any) -> tuple[Bytes, str]:
@@ -139,7 +139,7 @@ def _sheet_cells(xml: bytes) -> int:
     return width * int(corner[2])
 
 
-def _workbook(data: Bytes, name: str, symbol: str | None) -> Table:
+def _workbook(data: Bytes, name: str, options: Options) -> Table:
     """The sheet that holds prices. Where several do, their titles are the symbols."""
     from python_calamine import CalamineError, CalamineWorkbook
 
@@ -149,7 +149,7 @@ def _workbook(data: Bytes, name: str, symbol: str | None) -> Table:
         for title in book.sheet_names:
             sheet = book.get_sheet_by_name(title, load_merged_cells=False)
             try:
-                tables[title] = sheet_table(sheet.to_python(skip_empty_area=False), name)
+                tables[title] = sheet_table(sheet.to_python(skip_empty_area=False), name, options)
             except InputError as refusal:
                 refusals.append(refusal)
     if not tables:
@@ -157,7 +157,7 @@ def _workbook(data: Bytes, name: str, symbol: str | None) -> Table:
     # A cover sheet may have a date and a number too.
     tables = {title: table for title, table in tables.items() if len(table.lines) > 2} or tables
     first, *others = tables.values()
-    return tables[pick_symbol(first, set(tables), symbol)] if others else first
+    return tables[pick_symbol(first, set(tables), options.symbol)] if others else first
 
 
 def _parquet(data: Bytes, name: str) -> Table:

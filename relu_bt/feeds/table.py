@@ -21,7 +21,8 @@ Cells: TypeAlias = Any  # a pyarrow array: text, numbers or timestamps
 Mask = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 
-HEAD_ROWS = 200  # how many rows are searched for the header, and sampled to see what a column holds
+HEAD_ROWS = 200  # how many rows are sampled to see what a column holds
+IF_WHOLE = "If it is whole, end it with a line break."
 
 
 @dataclass(frozen=True)

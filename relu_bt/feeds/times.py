@@ -97,7 +97,7 @@ def _inserted(text: Cells, marks: dict[int, str]) -> Cells:
 
 def _parse(table: Table, cells: Cells, options: Options) -> tuple[pd.DatetimeIndex, Any]:
     """The times, NaT where unreadable, and their UTC offsets in minutes if they are text."""
-    if pa.types.is_temporal(cells.type):
+    if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
         return pd.DatetimeIndex(cells.to_pandas(date_as_object=False)), None
     if pa.types.is_floating(cells.type):  # whole numbers without an exponent, for their digits
         cells = pc.if_else(pc.is_finite(cells), cells, None)
@@ -141,7 +141,9 @@ def _formatted(text: Cells, date_format: str) -> tuple[pd.DatetimeIndex, Any]:
 def _counted(text: Cells) -> pd.DatetimeIndex:
     """Days as a spreadsheet counts them, or seconds to nanoseconds since 1970 in UTC."""
     text = pc.replace_substring(text, ",", ".")
-    numeric = pc.match_substring_regex(text, r"^-?(\d{1,19}(\.\d*)?|\d\.\d{9,}e\+[01]?\d)$")
+    numeric = pc.match_substring_regex(
+        text, r"^-?((0|[1-9]\d{0,18})(\.\d*)?|\d\.\d{9,}e\+[01]?\d)$"
+    )
     counts = np.asarray(pc.if_else(numeric, text, None).cast(pa.float64()))
     sizes = np.abs(counts)
     if np.nanmax(sizes, initial=0) < 1e8:

@@ -91,5 +91,5 @@ def names_of(role: str, translated: bool = True) -> tuple[str, ...]:
 
 def known_names(cells: list[str]) -> int:
     """How many different names of times and prices are among `cells`."""
-    known = {name for role in ENGLISH if role != "symbol" for name in names_of(role)}
-    return len(known.intersection(map(key, cells)))
+    keys = set(map(key, cells))
+    return len({name for role in ENGLISH if role != "symbol" for name in names_of(role)} & keys)

@@ -127,6 +127,8 @@ DAILY = {
     "alpha-vantage": written("timestamp,open,high,low,close,volume", ISO, newest_first=True),
     "alpha-vantage-python": written("date,1. open,2. high,3. low,4. close,5. volume", ISO),
     "unnamed-index": written(HEADER.removeprefix("Date"), ISO),
+    "number-as-name": written("Date,50 MA,Open,High,Low,Close,Volume", "{t:%Y-%m-%d},7," + OHLCV),
+    "numbered-columns": written("0,1,2,3,4,5", ISO),
     "no-header": written("", ISO),
     "title-and-footer": written(
         f"Prices of ACME, Inc.\nFrom,2024-01-01,To,2024-04-01\n\n{HEADER}",

@@ -23,7 +23,7 @@ BAD_FILES = {
     "cut-date": (CLEAN + "2024-0", r", line 5: the row is cut off"),
     "cut-at-delimiter": (CLEAN[:-4], r", line 4: the row is cut off"),
     "cut-in-quotes": (INVESTING["en"][:-2], r", line 4: the row is cut off"),
-    "cut-price": (CLOSES + "2024-01-04,3", r", line 4: the row looks cut off at '3'"),
+    "cut-price": (CLOSES + "2024-01-04,3", r", line 4: the row looks cut off at 3"),
     "stray-quote": (CLEAN.replace("60580", '"60580'), r", line 2: a quote is not closed"),
     "long-row": (CLEAN.replace("1001.25", "1,001.25"), r", line 3: the row has too many cells"),
     "text-price": (
@@ -34,6 +34,7 @@ BAD_FILES = {
     "infinite": (CLEAN.replace("1099", "inf"), r", line 4: 'inf' in column 'Close'"),
     "two-marks": ("Date;Close\n2024-01-02;1.5\n2024-01-03;1,5\n", r", line 3: '1,5'.*--decimal"),
     "no-such-day": (CLEAN.replace("03-11", "02-30"), r", line 3: '2024-02-30' .* not a date"),
+    "six-digits": ("Date,Close\n050103,1\n", r", line 2: '050103' .* not a date"),
     "last-date": (CLEAN.replace("2024-03-13", "today"), r", line 4: 'today' .* not a date"),
     "first-date": (UTC["kraken"].replace("1709856000", "x"), r", line 1: 'x' .* not a date"),
     "no-date": (CLEAN.replace("2024-03-11", ""), r", line 3: the row has a price and no date"),
