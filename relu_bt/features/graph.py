@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 import numpy as np
 
 from relu_bt.errors import InputError
+from relu_bt.features.spans import ANYTHING, Gap, Span
 from relu_bt.kernels.jit import Floats, kernel
 from relu_bt.kernels.windows import REGISTERS
 
 if TYPE_CHECKING:
+    from relu_bt.features.expression import Feature
+    from relu_bt.features.future import Future
     from relu_bt.relaxation.interpreter import Interpreter, Value
 
 MAX_DEPTH = 1_000
@@ -33,10 +36,14 @@ class Operation:
     # See kernels.windows for what it may write there.
     run: ClassVar[Callable[..., None]]
 
-    def __init_subclass__(cls, name: str = "", form: str = "", arity: int | None = 1) -> None:
+    def __init_subclass__(
+        cls, name: str = "", form: str = "", arity: int | None = 1, listed: bool = True
+    ) -> None:
+        """Only an operation that is `listed` can be stored in a file."""
         if name:
             cls.name, cls.form, cls.arity = name, form or f"{name}({{0}})", arity
-            OPERATIONS[name] = cls
+            if listed:
+                OPERATIONS[name] = cls
 
     @property
     def delay(self) -> int:
@@ -50,6 +57,20 @@ class Operation:
     def new_state(self) -> Floats:
         return np.full(REGISTERS, np.nan)
 
+    # For bounds. An operation that reads earlier bars defines `unroll`; the rest is for the others.
+
+    def unroll(self, future: "Future", bar: int, *inputs: "Feature") -> "Feature":
+        """Its value on a coming bar, written with operations that read no earlier bars."""
+        return future.apply(self, *(future.at(x, bar) for x in inputs))
+
+    def span(self, *inputs: Span) -> Span:
+        """What it can give for inputs that are not missing."""
+        return ANYTHING
+
+    def gaps(self, *inputs: Span) -> list[Gap]:
+        """Where it is missing although no input is: by default, where one is infinite."""
+        return [((i, end),) for i, span in enumerate(inputs) for end in span if abs(end) == np.inf]
+
     def enclose(self, interp: "Interpreter", *inputs: "Value") -> "Value":
         """The operation on one bar, lowered for bounds: by default, the handler of its name."""
         lowered: Value = getattr(interp, self.name)(*inputs)
@@ -61,6 +82,9 @@ class Column(Operation, name="column", form="{op.column}", arity=0):
     """A column of the bars, which the evaluator passes to `run`. An infinity in it is missing."""
 
     column: str
+
+    def unroll(self, future: "Future", bar: int, *inputs: "Feature") -> "Feature":
+        return future.column(self.column, bar)
 
     @staticmethod
     @kernel

@@ -1,13 +1,20 @@
 """Operations that read earlier bars."""
 
+import sys
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from relu_bt.errors import whole
-from relu_bt.features.graph import Operation
+from relu_bt.features.graph import Column, Operation
+from relu_bt.features.pointwise import Log, Relu
 from relu_bt.kernels import windows
 from relu_bt.kernels.jit import Floats
+
+if TYPE_CHECKING:
+    from relu_bt.features.expression import Feature
+    from relu_bt.features.future import Future
 
 MAX_WINDOW = 10_000_000
 
@@ -27,6 +34,35 @@ class Sum(Operation, name="sum", form="{0}.sum({op.length})"):
     def new_state(self) -> Floats:
         return windows.sum_state(self.length)
 
+    def unroll(self, future: "Future", bar: int, *inputs: "Feature") -> "Feature":
+        """In any order of summation, each term is rounded fewer than `length` times."""
+        (x,) = inputs
+        total = future.rounded(future.at(x, bar), self.length)
+        count = future.constant(1)  # of the valid values from an earlier coming bar to this one
+        for earlier in range(bar - 1, 0, -1):
+            value = future.at(x, earlier)
+            count += future.present(value)
+            inside = future.present(value) & (count <= self.length)
+            total += future.where(inside, future.rounded(value, self.length), 0)
+        past = future.constant(0)
+        for taken in range(min(bar, self.length - 1), 0, -1):
+            past = future.where(count > taken, past, self._past(future, x, taken))
+        return total + past
+
+    def _past(self, future: "Future", x: "Feature", taken: int) -> "Feature":
+        """What is left of the window beside `taken` coming values.
+
+        The positive and the negative values are summed apart, so that each error is relative.
+        """
+
+        def part(values: "Feature") -> "Feature":
+            known = future.known(values.sum(self.length - taken).hold(), least=0.0)
+            return future.rounded(known, 2 * self.length)
+
+        if future.span(x).least >= 0:
+            return part(x)
+        return part(future.apply(Relu(), x)) - part(future.apply(Relu(), -x))
+
 
 @dataclass(frozen=True)
 class Lag(Operation, name="lag", form="{0}.lag({op.bars})"):
@@ -43,6 +79,9 @@ class Lag(Operation, name="lag", form="{0}.lag({op.bars})"):
     def new_state(self) -> Floats:
         return windows.lag_state(self.bars)
 
+    def unroll(self, future: "Future", bar: int, *inputs: "Feature") -> "Feature":
+        return future.at(inputs[0], bar - self.bars)
+
 
 @dataclass(frozen=True)
 class Hold(Operation, name="hold", form="{0}.hold({op.initial})"):
@@ -52,6 +91,11 @@ class Hold(Operation, name="hold", form="{0}.hold({op.initial})"):
     def new_state(self) -> Floats:
         return np.full(windows.REGISTERS, np.nan if self.initial is None else float(self.initial))
 
+    def unroll(self, future: "Future", bar: int, *inputs: "Feature") -> "Feature":
+        value = future.at(inputs[0], bar)
+        before = future.at(future.apply(self, *inputs), bar - 1)
+        return future.where(future.present(value), value, before)
+
 
 class Returns(Operation, name="returns"):
     run = staticmethod(windows.returns)
@@ -60,6 +104,28 @@ class Returns(Operation, name="returns"):
     def delay(self) -> int:
         return 1
 
+    def unroll(self, future: "Future", bar: int, *inputs: "Feature") -> "Feature":
+        (price,) = inputs
+        if price == future.close and future.move is not None:
+            return self._of_move(future, future.change(bar))
+        if not isinstance(price.op, Column):
+            price = future.where(abs(price) <= sys.float_info.max, price)
+        return self._of_prices(future, future.at(price, bar), future.at(price.hold(), bar - 1))
+
+    def _of_move(self, future: "Future", change: "Feature") -> "Feature":
+        sign = future.known(future.last_close / abs(future.last_close))
+        return future.rounded(change, 2) * sign
+
+    def _of_prices(self, future: "Future", price: "Feature", previous: "Feature") -> "Feature":
+        return future.where(abs(previous), (price - previous) / abs(previous))
+
 
 class LogReturns(Returns, name="log_returns"):
     run = staticmethod(windows.log_returns)
+
+    def _of_move(self, future: "Future", change: "Feature") -> "Feature":
+        value = future.apply(Log(), future.rounded(1 + change, 1))
+        return future.where(future.known(future.last_close), value)
+
+    def _of_prices(self, future: "Future", price: "Feature", previous: "Feature") -> "Feature":
+        return future.where(price & previous, future.apply(Log(), price / previous))

@@ -1,21 +1,48 @@
 """Operations on one bar at a time. A missing input gives a missing output."""
 
+import inspect
 import math
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import product
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from relu_bt.features.graph import Operation
+from relu_bt.features.spans import Gap, Span, kind_of
 from relu_bt.kernels.jit import Floats, kernel
 from relu_bt.kernels.windows import REGISTERS
 
 if TYPE_CHECKING:
+    from relu_bt.features.expression import Feature
+    from relu_bt.features.future import Future
     from relu_bt.relaxation.interpreter import Interpreter, Value
 
 
+class Pointwise(Operation):
+    """Monotone in each input on either side of 0, so a few calls of `run` show all it can do."""
+
+    def span(self, *inputs: Span) -> Span:
+        return _probe(self, inputs)[0]
+
+    def gaps(self, *inputs: Span) -> list[Gap]:
+        return _probe(self, inputs)[1]
+
+
+@lru_cache(maxsize=4096)
+def _probe(op: Pointwise, inputs: tuple[Span, ...]) -> tuple[Span, list[Gap]]:
+    cases = list(product(*(span.landmarks() for span in inputs)))
+    out = np.empty(len(cases))
+    with np.errstate(all="ignore"):  # as plain Python, so that nothing need be compiled
+        inspect.unwrap(op.run)(op.new_state(), *np.array(cases).T, out)
+    missing = np.isnan(out)
+    gaps = {tuple(enumerate(map(kind_of, cases[i]))) for i in np.flatnonzero(missing)}
+    return Span.around(out[~missing].tolist()), sorted(gaps)
+
+
 @dataclass(frozen=True)
-class Constant(Operation, name="constant", form="{op.value:.12g}", arity=0):
+class Constant(Pointwise, name="constant", form="{op.value:.12g}", arity=0):
     value: float
 
     def new_state(self) -> Floats:
@@ -30,7 +57,7 @@ class Constant(Operation, name="constant", form="{op.value:.12g}", arity=0):
         return interp.constant(self.value)
 
 
-class Add(Operation, name="add", form="({0} + {1})", arity=2):
+class Add(Pointwise, name="add", form="({0} + {1})", arity=2):
     @staticmethod
     @kernel
     def run(state: Floats, a: Floats, b: Floats, out: Floats) -> None:
@@ -38,7 +65,7 @@ class Add(Operation, name="add", form="({0} + {1})", arity=2):
             out[i] = a[i] + b[i]
 
 
-class Subtract(Operation, name="sub", form="({0} - {1})", arity=2):
+class Subtract(Pointwise, name="sub", form="({0} - {1})", arity=2):
     @staticmethod
     @kernel
     def run(state: Floats, a: Floats, b: Floats, out: Floats) -> None:
@@ -46,7 +73,7 @@ class Subtract(Operation, name="sub", form="({0} - {1})", arity=2):
             out[i] = a[i] - b[i]
 
 
-class Multiply(Operation, name="mul", form="({0} * {1})", arity=2):
+class Multiply(Pointwise, name="mul", form="({0} * {1})", arity=2):
     @staticmethod
     @kernel
     def run(state: Floats, a: Floats, b: Floats, out: Floats) -> None:
@@ -54,7 +81,7 @@ class Multiply(Operation, name="mul", form="({0} * {1})", arity=2):
             out[i] = a[i] * b[i]
 
 
-class Divide(Operation, name="div", form="({0} / {1})", arity=2):
+class Divide(Pointwise, name="div", form="({0} / {1})", arity=2):
     @staticmethod
     @kernel
     def run(state: Floats, a: Floats, b: Floats, out: Floats) -> None:
@@ -62,8 +89,13 @@ class Divide(Operation, name="div", form="({0} / {1})", arity=2):
             # Adding 0 turns -0 into 0, so that an infinity takes the numerator's sign.
             out[i] = a[i] / (b[i] + 0.0)
 
+    def unroll(self, future: "Future", bar: int, *inputs: "Feature") -> "Feature":
+        a, b = (future.at(x, bar) for x in inputs)
+        growth = future.growth(a, b)
+        return a / b if growth is None else future.rounded(growth, 1)
 
-class Minimum(Operation, name="min", form="minimum({0}, {1})", arity=2):
+
+class Minimum(Pointwise, name="min", form="minimum({0}, {1})", arity=2):
     @staticmethod
     @kernel
     def run(state: Floats, a: Floats, b: Floats, out: Floats) -> None:
@@ -71,7 +103,7 @@ class Minimum(Operation, name="min", form="minimum({0}, {1})", arity=2):
             out[i] = a[i] if a[i] < b[i] or math.isnan(a[i]) else b[i]
 
 
-class Maximum(Operation, name="max", form="maximum({0}, {1})", arity=2):
+class Maximum(Pointwise, name="max", form="maximum({0}, {1})", arity=2):
     @staticmethod
     @kernel
     def run(state: Floats, a: Floats, b: Floats, out: Floats) -> None:
@@ -79,7 +111,7 @@ class Maximum(Operation, name="max", form="maximum({0}, {1})", arity=2):
             out[i] = a[i] if a[i] > b[i] or math.isnan(a[i]) else b[i]
 
 
-class Greater(Operation, name="greater", form="({0} > {1})", arity=2):
+class Greater(Pointwise, name="greater", form="({0} > {1})", arity=2):
     @staticmethod
     @kernel
     def run(state: Floats, a: Floats, b: Floats, out: Floats) -> None:
@@ -90,7 +122,7 @@ class Greater(Operation, name="greater", form="({0} > {1})", arity=2):
         return interp.step(interp.sub(*inputs))
 
 
-class Where(Operation, name="where", form="where({0}, {1}, {2})", arity=3):
+class Where(Pointwise, name="where", form="where({0}, {1}, {2})", arity=3):
     """The branch that is not taken may be missing."""
 
     @staticmethod
@@ -105,7 +137,7 @@ class Where(Operation, name="where", form="where({0}, {1}, {2})", arity=3):
         return interp.add(interp.mul(taken, a), interp.mul(interp.sub(1.0, taken), b))
 
 
-class Negate(Operation, name="neg", form="(-{0})"):
+class Negate(Pointwise, name="neg", form="(-{0})"):
     @staticmethod
     @kernel
     def run(state: Floats, x: Floats, out: Floats) -> None:
@@ -113,7 +145,7 @@ class Negate(Operation, name="neg", form="(-{0})"):
             out[i] = -x[i]
 
 
-class Relu(Operation, name="relu"):
+class Relu(Pointwise, name="relu"):
     @staticmethod
     @kernel
     def run(state: Floats, x: Floats, out: Floats) -> None:
@@ -122,7 +154,7 @@ class Relu(Operation, name="relu"):
 
 
 @dataclass(frozen=True)
-class LeakyRelu(Operation, name="leaky_relu", form="leaky_relu({0}, {op.slope:.12g})"):
+class LeakyRelu(Pointwise, name="leaky_relu", form="leaky_relu({0}, {op.slope:.12g})"):
     slope: float
 
     def new_state(self) -> Floats:
@@ -139,7 +171,7 @@ class LeakyRelu(Operation, name="leaky_relu", form="leaky_relu({0}, {op.slope:.1
         return interp.leaky_relu(inputs[0], self.slope)
 
 
-class Absolute(Operation, name="abs"):
+class Absolute(Pointwise, name="abs"):
     @staticmethod
     @kernel
     def run(state: Floats, x: Floats, out: Floats) -> None:
@@ -147,7 +179,7 @@ class Absolute(Operation, name="abs"):
             out[i] = abs(x[i])
 
 
-class Square(Operation, name="square"):
+class Square(Pointwise, name="square"):
     @staticmethod
     @kernel
     def run(state: Floats, x: Floats, out: Floats) -> None:
@@ -155,7 +187,7 @@ class Square(Operation, name="square"):
             out[i] = x[i] * x[i]
 
 
-class Sqrt(Operation, name="sqrt"):
+class Sqrt(Pointwise, name="sqrt"):
     @staticmethod
     @kernel
     def run(state: Floats, x: Floats, out: Floats) -> None:
@@ -163,7 +195,7 @@ class Sqrt(Operation, name="sqrt"):
             out[i] = np.sqrt(x[i])
 
 
-class Log(Operation, name="log"):
+class Log(Pointwise, name="log"):
     @staticmethod
     @kernel
     def run(state: Floats, x: Floats, out: Floats) -> None:
@@ -171,7 +203,7 @@ class Log(Operation, name="log"):
             out[i] = np.log(x[i])
 
 
-class Exp(Operation, name="exp"):
+class Exp(Pointwise, name="exp"):
     @staticmethod
     @kernel
     def run(state: Floats, x: Floats, out: Floats) -> None:
@@ -179,7 +211,7 @@ class Exp(Operation, name="exp"):
             out[i] = np.exp(x[i])
 
 
-class Tanh(Operation, name="tanh"):
+class Tanh(Pointwise, name="tanh"):
     @staticmethod
     @kernel
     def run(state: Floats, x: Floats, out: Floats) -> None:

@@ -1,8 +1,11 @@
 from .assessment import Assessment as Assessment
 from .assessment import assess as assess
+from .bands import bound_features as bound_features
+from .bands import bound_history as bound_history
 from .bounds import Bound as Bound
 from .calendar import bars_per_year as bars_per_year
 from .figures import Metrics as Metrics
+from .flips import flip_prices as flip_prices
 from .history import worst_drawdowns as worst_drawdowns
 from .luck import Intervals as Intervals
 from .luck import confidence_intervals as confidence_intervals
@@ -34,6 +37,12 @@ from .metrics import upside_potential_ratio as upside_potential_ratio
 from .metrics import upside_risk as upside_risk
 from .metrics import value_at_risk as value_at_risk
 from .metrics import volatility as volatility
+from .outlook import Outlook as Outlook
+from .outlook import outlook as outlook
+from .prices import PriceBound as PriceBound
+from .prices import bound_prices as bound_prices
 from .relative import downside_beta as downside_beta
 from .relative import downside_capture as downside_capture
 from .relative import upside_capture as upside_capture
+from .watch import NextBar as NextBar
+from .watch import Watch as Watch

@@ -1,0 +1,112 @@
+"""relu-bt bounds"""
+
+from typing import Annotated, Any
+
+import typer
+
+from relu_bt.cli import options
+from relu_bt.cli.prices import Prices, Reading, reads_prices
+from relu_bt.defaults import MOVE
+from relu_bt.errors import InputError
+
+COMING, SEARCH = "The coming bars", "The search"
+
+
+def _range_option(flag: str, help: str) -> Any:
+    return typer.Option(flag, metavar="LOW:HIGH", help=help, rich_help_panel=COMING)
+
+
+@reads_prices
+def bounds(
+    prices: Prices,
+    reading: Reading,
+    strategy: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Bound its signal: gain-loss unless there is a --model."),
+    ] = None,
+    settings: options.Settings = None,
+    model: options.Model = None,
+    threshold: Annotated[
+        float | None,
+        options.fraction_option(
+            "--threshold", help="Where the signal flips: 0, or a model's own threshold."
+        ),
+    ] = None,
+    as_json: options.Json = False,
+    report: options.Report = None,
+    end: Annotated[
+        str | None, typer.Option(metavar="DATE", help="Look ahead from this bar, not the last.")
+    ] = None,
+    move: Annotated[
+        float | None,
+        options.fraction_option(
+            "--move",
+            help=f"Of each close from the one before: {MOVE:.0%} by default.",
+            panel=COMING,
+        ),
+    ] = None,
+    horizon: Annotated[int, typer.Option(help="How many, up to 20.", rich_help_panel=COMING)] = 1,
+    closes: Annotated[
+        str | None, _range_option("--prices", "Where each close lands, in place of --move.")
+    ] = None,
+    opens: Annotated[str | None, _range_option("--open", "For a signal that reads it.")] = None,
+    highs: Annotated[str | None, _range_option("--high", "Likewise.")] = None,
+    lows: Annotated[str | None, _range_option("--low", "Likewise.")] = None,
+    volumes: Annotated[str | None, _range_option("--volume", "Likewise.")] = None,
+    tolerance: Annotated[
+        float,
+        options.fraction_option(
+            "--tolerance", help="By how much the proof may exceed the true range.", panel=SEARCH
+        ),
+    ] = 0.01,
+    budget: Annotated[
+        int, typer.Option(help="The most boxes to spend on the range.", rich_help_panel=SEARCH)
+    ] = 100_000,
+) -> None:
+    """Prove what a signal can be over a range of prices, and at which it flips.
+
+    Example: relu-bt bounds sample:nasdaq --model model.onnx --move 3% --horizon 3
+    """
+    from relu_bt.models.network import Network
+    from relu_bt.risk.outlook import outlook
+
+    given = {"open": opens, "high": highs, "low": lows, "volume": volumes}
+    ranges = {name: _range(f"--{name}", text) for name, text in given.items() if text}
+    if model is not None and strategy is None and not settings:
+        network = Network.load(model)
+        signal, level = network.forecast, network.card.threshold
+    else:
+        name = strategy or ("gain-loss" if model is None else "model")
+        signal, level = _signal(name, options.strategy_params(settings, model=model)), 0.0
+    (bars,) = options.market_of([prices], reading).until(end).bars.values()
+    result = outlook(
+        signal,
+        bars,
+        move,
+        horizon,
+        prices=_range("--prices", closes) if closes else None,
+        ranges=ranges,
+        threshold=level if threshold is None else threshold,
+        tolerance=tolerance,
+        budget=budget,
+    )
+    options.deliver(result, as_json, report)
+
+
+def _signal(name: str, params: dict[str, Any]) -> Any:
+    from relu_bt.trading.catalog import check_names, find_strategy
+    from relu_bt.trading.strategy import SignalStrategy
+
+    strategy = find_strategy(name)
+    if not issubclass(strategy, SignalStrategy):
+        raise InputError(f"{name} is not a SignalStrategy, so it has no signal to bound.")
+    check_names(strategy, params)
+    return strategy.rules(**params).signal
+
+
+def _range(flag: str, text: str) -> tuple[float, float]:
+    try:
+        low, high = map(float, text.split(":"))
+    except ValueError:
+        raise InputError(f"{flag} takes LOW:HIGH, such as 96:104, not {text!r}.") from None
+    return low, high

@@ -1,0 +1,170 @@
+"""The next closes at which a signal changes side."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from relu_bt.errors import finite, whole
+from relu_bt.features.expression import Feature
+from relu_bt.kernels.jit import Floats
+from relu_bt.relaxation.handlers import OpHandler
+from relu_bt.relaxation.search import enclose
+from relu_bt.risk.prover import LEAST_CLOSE, MOST_CLOSE, Prover, boxes
+from relu_bt.risk.scenario import Range, Scenario
+
+FLIP_BUDGET = 50_000  # boxes
+PARTS = 16  # into which a piece is cut
+ROUNDS = 16  # that share the budget, so that a hopeless stretch cannot starve a real flip
+# Widths of a piece, as a share of the price. A crossing can touch a few pieces, and must fit in a
+# millionth. With the same side on either hand there may be no crossing, and it pays to look closer.
+ACROSS, BESIDE = 2.5e-7, 1e-13
+
+ABOVE, BELOW, OPEN, MISSING = "above", "below", "open", "missing"
+
+
+class Piece(NamedTuple):
+    start: float
+    end: float
+    side: str
+    spread: float = math.inf  # the width of its enclosure; 0 if cutting it would not lessen that
+
+
+class Sides(NamedTuple):
+    flips: list[tuple[float, float]]
+    above: list[bool | None]  # before, between and after the flips; None where there is no room
+
+
+def flip_prices(
+    signal: Feature,
+    bars: pd.DataFrame | pd.Series,
+    move: float | None = None,
+    threshold: float = 0.0,
+    *,
+    prices: Range | None = None,
+    ranges: Mapping[str, Range] | None = None,
+    order: int = 2,
+    budget: int = FLIP_BUDGET,
+    handlers: Iterable[OpHandler] = (),
+) -> list[tuple[float, float]]:
+    """Brackets (low, high) of the next closes at which `signal > threshold` changes, rising.
+
+    Outside them the side is proved, so an empty list proves that there is no flip. A crossing is
+    bracketed to a millionth of the price. A stretch where the signal lies on the threshold, is
+    missing, or takes its side from another column in `ranges` is one wide bracket.
+    """
+    prover = Prover(signal, Scenario.of(move, 1, prices, ranges), order, tuple(handlers))
+    return sides(prover, prover.last_row(prover.history(bars)), threshold, budget).flips
+
+
+class Band:
+    """Encloses the next bar's signal over stretches of its close."""
+
+    def __init__(self, prover: Prover, row: Floats) -> None:
+        self._case = next((case for case, _ in prover.cases(row[None])), None)
+        if self._case:
+            self._box = np.array(boxes(self._case, row[None]))
+
+    def __call__(self, starts: Floats, ends: Floats) -> tuple[Floats, Floats, Floats]:
+        """Lower and upper, NaN where the signal is missing throughout, and 1 where it may be."""
+        if not (case := self._case):
+            return starts * np.nan, starts * np.nan, np.ones_like(starts)
+        low, high = self._box.repeat(len(starts), axis=1)
+        if (close := case.coming.get(("close", 1))) is not None:
+            low[:, close], high[:, close] = starts, ends
+        lower, upper = enclose(case.value, low, high, steps=0, threads=1)
+        if case.absent is None:
+            return lower[:, 0], upper[:, 0], np.zeros_like(starts)
+        always, maybe = enclose(case.absent, low, high, steps=0, threads=1)
+        lower[always > 0] = upper[always > 0] = np.nan
+        return lower[:, 0], upper[:, 0], maybe[:, 0]
+
+
+def sides(prover: Prover, row: Floats, threshold: float, budget: int) -> Sides:
+    threshold, budget = finite("threshold", threshold), whole("budget", budget)
+    band = Band(prover, row)
+    pieces = [Piece(row[LEAST_CLOSE], row[MOST_CLOSE], OPEN)]
+    least_price = 1e-9 * max(map(abs, row[LEAST_CLOSE:]))  # a millionth of 0 is out of reach
+    share = max(budget // (ROUNDS * PARTS), 2)
+    chosen = [0]
+    while chosen and budget > 0:
+        budget -= PARTS * len(chosen)
+        parts = dict(zip(chosen, _cut([pieces[i] for i in chosen], band, threshold), strict=True))
+        pieces = _joined(part for i, piece in enumerate(pieces) for part in parts.get(i, [piece]))
+        chosen = _worth_cutting(pieces, least_price)[:share]
+    return _within(pieces, *prover.ranges(row)["close"])
+
+
+def _cut(pieces: list[Piece], band: Band, threshold: float) -> list[list[Piece]]:
+    def judge(starts: Floats, ends: Floats) -> list[Piece]:
+        columns = (x.tolist() for x in (starts, ends, *band(starts, ends)))
+        return [
+            Piece(start, end, _side(lower, upper, gaps, threshold), upper - lower)
+            for start, end, lower, upper, gaps in zip(*columns, strict=True)
+        ]
+
+    starts, ends = np.array([piece[:2] for piece in pieces]).T[..., None]
+    cuts = np.minimum(starts + (ends / PARTS - starts / PARTS) * np.arange(PARTS + 1), ends)
+    cuts[:, -1:] = ends
+    parts = judge(cuts[:, :-1].ravel(), cuts[:, 1:].ravel())
+    groups = [parts[i : i + PARTS] for i in range(0, len(parts), PARTS)]
+    for piece, group, points in zip(pieces, groups, cuts, strict=True):
+        # No better than before, and undecided even at single prices: it lies on the threshold.
+        stuck = all(part.side == OPEN and not part.spread < piece.spread / 2 for part in group)
+        if stuck and all(point.side == OPEN for point in judge(points, points)):
+            group[:] = [part._replace(spread=0.0) for part in group]
+    return groups
+
+
+def _side(lower: float, upper: float, gaps: float, threshold: float) -> str:
+    if gaps:
+        return MISSING if math.isnan(lower) else OPEN
+    return ABOVE if lower > threshold else BELOW if upper <= threshold else OPEN
+
+
+def _joined(pieces: Iterable[Piece]) -> list[Piece]:
+    """With neighbours that are decided alike made one."""
+    joined: list[Piece] = []
+    for piece in pieces:
+        if joined and joined[-1].side == piece.side != OPEN:
+            piece = Piece(joined.pop().start, piece.end, piece.side)
+        joined.append(piece)
+    return joined
+
+
+def _worth_cutting(pieces: Sequence[Piece], least_price: float) -> list[int]:
+    """The numbers of open pieces: first those at the edge of a bracket, then the least certain."""
+    ranked = []
+    for is_open, numbers in groupby(range(len(pieces)), lambda i: pieces[i].side == OPEN):
+        if not is_open:
+            continue
+        run = list(numbers)
+        before, after = (
+            pieces[i].side if 0 <= i < len(pieces) else None for i in (run[0] - 1, run[-1] + 1)
+        )
+        finest = BESIDE if before == after else ACROSS
+        for i in run:
+            start, end, _, spread = pieces[i]
+            edge = bool((i == run[0] and before) or (i == run[-1] and after))
+            wide = end - start > finest * max(min(abs(start), abs(end)), least_price)
+            if wide and (edge or spread):
+                ranked.append((not edge, -spread, i))
+    return [i for _, _, i in sorted(ranked)]
+
+
+def _within(pieces: Sequence[Piece], low: float, high: float) -> Sides:
+    """The brackets that reach into the range asked for, which the search exceeds by rounding."""
+    flips: list[tuple[float, float]] = []
+    above: list[bool | None] = [None]
+    inside = (piece for piece in pieces if piece.end >= low and piece.start <= high)
+    for decided, group in groupby(inside, lambda piece: piece.side in (ABOVE, BELOW)):
+        run = list(group)
+        if decided:
+            above[-1] = run[0].side == ABOVE
+        else:
+            flips.append((max(run[0].start, low), min(run[-1].end, high)))
+            above.append(None)
+    return Sides(flips, above)

@@ -1,0 +1,147 @@
+"""Runs the engine on a feature under a scenario, for one bar or many."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from relu_bt.errors import InputError, whole
+from relu_bt.features.evaluation import Stream, Table, evaluate
+from relu_bt.features.expression import Feature
+from relu_bt.features.future import Future
+from relu_bt.features.graph import Column
+from relu_bt.features.lowering import Case, Lowering, lowering
+from relu_bt.kernels.jit import Floats
+from relu_bt.relaxation import search as engine
+from relu_bt.relaxation.handlers import OpHandler
+from relu_bt.risk.scenario import Scenario
+
+WITNESS_BUDGET = 2_000  # boxes in which to find a path on which a feature has a value
+LAST_CLOSE, LEAST_CLOSE, MOST_CLOSE = -3, -2, -1  # the end of every row
+
+
+@dataclass(frozen=True)
+class Prover:
+    """A row holds one bar's values of `inputs`, which are all that its bounds depend on."""
+
+    feature: Feature
+    scenario: Scenario
+    order: int = 2
+    handlers: tuple[OpHandler, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.feature, Feature):
+            raise InputError(
+                f"Expected a feature such as F.returns(F.close).mean(5), not "
+                f"{type(self.feature).__name__}. For a network, use net.on(features)."
+            )
+        whole("order", self.order)
+
+    @property
+    def lowering(self) -> Lowering:
+        # For one bar, the close itself is the simplest unknown.
+        horizon, move = self.scenario.horizon, self.scenario.move
+        return lowering(
+            self.feature, horizon, move if horizon > 1 else None, self.order, self.handlers
+        )
+
+    @cached_property
+    def inputs(self) -> tuple[Feature, ...]:
+        ends = (end for name in self.lowering.columns for end in self.scenario.range_of(name))
+        return (*self.lowering.known, *ends, Future.last_close, *self.scenario.closes)
+
+    @property
+    def warmup(self) -> int:
+        """The bars before the first that has a bound."""
+        ends = self.inputs[len(self.lowering.known) :]
+        return max(self.feature.warmup - self.scenario.horizon, *(end.warmup for end in ends))
+
+    def next_bar(self) -> "Prover":
+        return replace(self, scenario=replace(self.scenario, horizon=1))
+
+    def history(self, bars: pd.DataFrame | pd.Series) -> dict[str, Floats]:
+        """The columns that the bounds read. There must be bars enough for one bound."""
+        bars = bars.to_frame("close") if isinstance(bars, pd.Series) else bars
+        if not isinstance(bars, pd.DataFrame):
+            raise InputError(f"bars must be a DataFrame or a Series, not {type(bars).__name__}.")
+        if len(bars) <= self.warmup:
+            raise InputError(
+                f"The bounds need at least {self.warmup + 1:,} bars, but there are {len(bars):,}."
+            )
+        return columns_of(bars, self.feature.columns.union(*(x.columns for x in self.inputs)))
+
+    def last_row(self, history: dict[str, Floats]) -> Floats:
+        row = np.array(last_values(Stream(*self.inputs), history))
+        if np.isnan(row[LAST_CLOSE]):
+            raise InputError("The bars have no valid close.")
+        for name, (low, high) in self.ranges(row).items():
+            if not -np.inf < low <= high < np.inf:
+                raise InputError(f"On the last bar, the range of {name} is {low:g} to {high:g}.")
+        return row
+
+    def ranges(self, row: Floats) -> dict[str, tuple[float, float]]:
+        """Of the next close, as it was asked for, and of the other coming columns that are read."""
+        ends = row[len(self.lowering.known) : LAST_CLOSE].reshape(-1, 2).tolist()
+        close, low, high = row[LAST_CLOSE:].tolist()
+        if (move := self.scenario.move) is not None:
+            low, high = sorted([close * (1 - move), close * (1 + move)])
+        pairs = zip(self.lowering.columns, ends, strict=True)
+        return {name: (least, most) for name, (least, most) in pairs} | {"close": (low, high)}
+
+    def cases(self, rows: Floats) -> Iterator[tuple[Case, Any]]:
+        """As `Lowering.cases`, without the rows on which a range is missing or upside down."""
+        ends = np.delete(rows[:, len(self.lowering.known) :], LAST_CLOSE, axis=1)
+        usable = np.isfinite(ends).all(axis=1) & (ends[:, ::2] <= ends[:, 1::2]).all(axis=1)
+        numbers = np.flatnonzero(usable)
+        for case, some in self.lowering.cases(rows[numbers, :LAST_CLOSE]):
+            yield case, numbers[some]
+
+    def ends(self, rows: Floats, **effort: Any) -> Floats:
+        """Rows lower, upper and converged. NaN where the feature is missing on every path."""
+        table = np.full((3, len(rows)), np.nan)
+        for case, numbers in self.cases(rows):
+            found = search(case, rows[numbers], **effort)
+            table[:, numbers] = found.lower[:, 0], found.upper[:, 0], found.converged[:, 0]
+        table[2, np.isnan(table[0])] = np.nan
+        return table
+
+
+def columns_of(bars: Table, names: Iterable[str]) -> dict[str, Floats]:
+    columns = {name: Feature(Column(name)) for name in sorted(names)}
+    return dict(zip(columns, evaluate(list(columns.values()), bars), strict=True))
+
+
+def last_values(stream: Stream, history: dict[str, Floats]) -> list[float]:
+    """Takes a stream through at least one bar, and gives its values on the last."""
+    stream.prime(history)
+    return stream.step([history[name][-1] for name in stream.columns], new_bar=False)
+
+
+def boxes(case: Case, rows: Floats) -> tuple[Floats, Floats]:
+    return case.boxes(rows[:, :LAST_CLOSE])
+
+
+def search(case: Case, rows: Floats, threads: int | None = None, **effort: Any) -> engine.Search:
+    """Over the paths on which the feature has a value. The bounds are NaN if there is none."""
+    low, high = boxes(case, rows)
+    if case.absent is None:
+        return engine.search(case.value, low, high, threads=threads, **effort)
+    some = engine.search(
+        case.absent, low, high, threshold=0.5, budget=WITNESS_BUDGET, threads=threads
+    )
+    # A value that one path attains stands in for those that are missing: the range stays the same.
+    witness = some.attained_at[:, 0, 0]
+    stand_in = engine.evaluate(case.value, witness)[:, 0]
+    low[:, -1] = high[:, -1] = np.where(np.isfinite(stand_in), stand_in, 0.0)
+    found = engine.search(case.value, low, high, threads=threads, **effort)
+    stood_in = engine.evaluate(case.absent, found.attained_at) != 0
+    never = some.lower > 0.5
+    return replace(
+        found,
+        lower=np.where(never, np.nan, found.lower),
+        upper=np.where(never, np.nan, found.upper),
+        attained_at=np.where(stood_in, witness[:, None, None], found.attained_at),
+    )
