@@ -15,7 +15,7 @@ from relu_bt.kernels.windows import REGISTERS
 Table: TypeAlias = pd.DataFrame | Mapping[str, Any]
 
 # Bars computed at a time: intermediate values stay in the processor's cache.
-BLOCK = 8192
+BLOCK = 16384
 
 
 def evaluate(
@@ -23,29 +23,51 @@ def evaluate(
 ) -> list[Floats]:
     """Each feature on every bar. `known` holds the values of parts that are already computed."""
     known = known or {}
-    states = {node: node.op.new_state() for node in walk(features, known) if node not in known}
-    return _run(features, states, bars, known)
+    steps, given = [], {}
+    for node in walk(features, known):
+        if (values := known.get(node)) is None:
+            steps.append((node, node.op.new_state()))
+        else:
+            given[node.key] = values
+    return _run(features, steps, bars, given)
 
 
 def _run(
-    features: Sequence[Node], states: dict[Node, Floats], bars: Table, known: Mapping[Node, Floats]
+    features: Sequence[Node],
+    steps: Sequence[tuple[Node, Floats]],
+    bars: Table,
+    given: Mapping[bytes, Floats],
 ) -> list[Floats]:
-    read = {node: _column(bars, node.op.column) for node in states if isinstance(node.op, Column)}
+    """Runs each node from its state. Nodes go by their keys, which hash without a Python call."""
+    read = {n.key: _column(bars, n.op.column) for n, _ in steps if isinstance(n.op, Column)}
     length = len(next(iter(read.values()))) if read else len(bars[next(iter(bars))])  # type: ignore[index]
     if any(len(values) != length for values in read.values()):
         raise InputError("The columns of the bars differ in length.")
-    whole = {node: known[node] if node in known else np.empty(length) for node in features}
-    whole |= {each: known[each] for node in states for each in node.inputs if each in known}
-    passing = [node for node in states if node not in whole]
-    scratch = np.empty((len(passing), min(BLOCK, length)))
+    kept = {node.key: np.empty(length) for node in features if node.key not in given} | {**given}
+    arrays = [*kept.values(), *read.values()]
+    slots = {key: slot for slot, key in enumerate(kept)}
+    columns = {key: slot for slot, key in enumerate(read, len(kept))}
+
+    # From the last step back: a value's scratch row is free for the steps before it is written.
+    calls, free, rows = [], list[int](), 0
+    for node, state in reversed(steps):
+        used = [columns[node.key]] if node.key in columns else []
+        for key in [each.key for each in (*node.inputs, node)]:
+            if key not in slots:
+                slots[key] = free.pop() if free else len(arrays) + (rows := rows + 1) - 1
+            used.append(slots[key])
+        if node.key not in kept:
+            free.append(used[-1])
+        calls.append((node.op.run, state, used))
+    calls.reverse()
+
+    scratch = np.empty((rows, min(BLOCK, length)))
     for start in range(0, length, BLOCK):
-        block = slice(start, start + BLOCK)
-        values = dict(zip(passing, scratch[:, : length - start], strict=True))
-        values |= {node: array[block] for node, array in whole.items()}
-        for node, state in states.items():
-            inputs = [read[node][block]] if node in read else [values[i] for i in node.inputs]
-            node.op.run(state, *inputs, values[node])
-    return [whole[node] for node in features]
+        block = [array[start : start + BLOCK] for array in arrays]
+        block.extend(scratch[:, : length - start])
+        for run, state, used in calls:
+            run(state, *[block[slot] for slot in used])
+    return [kept[node.key] for node in features]
 
 
 def _column(bars: Table, name: str) -> Floats:
@@ -53,7 +75,10 @@ def _column(bars: Table, name: str) -> Floats:
     label = next((label for label in bars if str(label).lower() == name), None)
     if label is None:
         raise InputError(f"The feature reads {name}, but the bars have no such column.")
-    return np.ascontiguousarray(bars[label], dtype=np.float64)  # type: ignore[index]
+    try:
+        return np.ascontiguousarray(bars[label], dtype=np.float64)  # type: ignore[index]
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The column {name} must hold numbers: {error}.") from None
 
 
 class Stream:
@@ -112,7 +137,8 @@ class Stream:
         """Takes in a history at batch speed. Its last bar can still be revised."""
         history = {name: _column(bars, name) for name in self.columns}
         if any(map(len, history.values())):
-            _run((), self._states, {name: values[:-1] for name, values in history.items()}, {})
+            earlier = {name: values[:-1] for name, values in history.items()}
+            _run((), list(self._states.items()), earlier, {})
             self.step([values[-1] for values in history.values()], new_bar=True)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -17,7 +17,8 @@ MARK = 2  # the price at which they count now
 BUY, SELL = 3, 4  # the prices at which an order fills now
 TARGET = 5  # the share of equity to trade to, or NaN for no trade
 ORDER = 6  # the units that `rebalance` ordered
-BOOK_COLUMNS = 7
+TRADED_TO = 7  # the weight of its last trade, in a compiled run
+BOOK_COLUMNS = 8
 
 EPSILON = 2.0**-52
 
@@ -29,29 +30,56 @@ def is_due(weight: float, traded_to: float, band: float) -> bool:
 
 
 @kernel
+def count_out_of_range(weights: Floats) -> int:
+    count = 0
+    for i in range(weights.size):
+        count += abs(weights[i]) > 1
+    return count
+
+
+@kernel
 def rebalance(book: Floats, cash: float, commission: float, lot: float) -> float:
     """Trades each asset to its target, sales before purchases. Returns the cash left."""
-    book[:, ORDER] = 0.0
+    invested = 0.0
+    for asset in range(len(book)):
+        book[asset, ORDER] = 0.0
+        invested += book[asset, SIZE] * book[asset, MARK]
     for side in (-1.0, 1.0):
         for asset in range(len(book)):
             target = book[asset, TARGET]
             if math.isnan(target) or book[asset, ORDER] != 0:
                 continue
-            rest = cash
-            for other in range(len(book)):
-                if other != asset:
-                    rest += book[other, SIZE] * book[other, MARK]
             size, entry = book[asset, SIZE], book[asset, ENTRY]
             price = book[asset, BUY if side > 0 else SELL]
-            order = _wanted(side, target, rest, size, price, commission, lot)
+            others = invested - size * book[asset, MARK]
+            order = _wanted(side, target, cash + others, size, price, commission, lot)
             if order * side > 0:
-                order = _affordable(order, cash, size, entry, price, commission, lot)
-            if order * side > 0:
-                cash = _cash_after(order, cash, size, entry, price, commission)
-                book[asset, ENTRY] = _entry_after(order, size, entry, price)
+                order, cash, entry = _fill(order, cash, size, entry, price, commission, lot)
+                book[asset, ORDER], book[asset, ENTRY] = order, entry
                 book[asset, SIZE] += order
-                book[asset, ORDER] = order
+                invested = others + book[asset, SIZE] * book[asset, MARK]
     return cash
+
+
+@kernel
+def _fill(
+    order: float,
+    cash: float,
+    size: float,
+    entry: float,
+    price: float,
+    commission: float,
+    lot: float,
+) -> tuple[float, float, float]:
+    """The part of an order that the broker accepts, and the cash and entry price after it."""
+    order = _in_one_fill(order, size)
+    left = _cash_after(order, cash, size, entry, price, commission)
+    if left < 0:
+        order = _affordable(order, cash, size, entry, price, commission, lot)
+        if order == 0:
+            return 0.0, cash, entry
+        left = _cash_after(order, cash, size, entry, price, commission)
+    return order, left, _entry_after(order, size, entry, price)
 
 
 @kernel
@@ -93,7 +121,7 @@ def _affordable(
 ) -> float:
     """The order, cut until the broker accepts it. It accepts whatever only closes a position."""
     closing = _closing(order, size)
-    if closing == order or _cash_after(order, cash, size, entry, price, commission) >= 0:
+    if closing == order:
         return order
     spare = _cash_after(closing, cash, size, entry, price, commission)
     if order < 0 or spare <= 0:
@@ -103,12 +131,19 @@ def _affordable(
     if lot > 0:
         opening = _whole_lots(opening, lot) * lot
     while opening > 0:
-        if _cash_after(closing + opening, cash, size, entry, price, commission) >= 0:
-            return closing + opening
+        order = _in_one_fill(closing + opening, size)
+        if _cash_after(order, cash, size, entry, price, commission) >= 0:
+            return order
         opening -= cut
         if lot < 4 * EPSILON * opening:
             cut *= 2
     return closing
+
+
+@kernel
+def _in_one_fill(order: float, size: float) -> float:
+    """The broker fills a reversal as two parts. If their sum rounds, it fills the rest later."""
+    return (size + order) - size if size * (size + order) < 0 else order
 
 
 @kernel
@@ -139,50 +174,98 @@ def _entry_after(order: float, size: float, entry: float, price: float) -> float
 
 
 @kernel
-def simulate(
+def _worth(size: float, entry: float, close: float) -> float:
+    # The broker values a long position as its cost plus its profit.
+    profit = size * (close - entry) if size > 0 else 0.0
+    return (size * close - profit) + profit
+
+
+@kernel
+def replay(
     opens: Floats,
     closes: Floats,
     weights: Floats,
     shares: Floats,
-    terms: tuple[float, float, float, float, float],
+    terms: tuple[float, float, float, float],
+    book: Floats,
+    cash: float,
     equity: Floats,
     orders: Floats,
-) -> int:
-    """Replays a run into `equity` and, unless it is empty, `orders`. Returns the bars it lasted.
+) -> tuple[int, float, int]:
+    """Trades on from `book` and `cash`, filling `equity` and, unless it is empty, `orders`.
 
-    The tables have a row for each bar and a column for each asset. Where an asset has no bar, its
-    open is NaN and its close and weight are its last ones; before its first, its close is 0.
-    `terms` are the cash, commission, slippage, lot and band.
+    The tables have a row for each bar and a column for each asset; `weights` are those decided on
+    the bar before. Where an asset has no bar, its open is NaN and its close and weight are its last
+    ones; before its first, its close is 0. `terms` are the commission, slippage, lot and band.
+    Returns the bars that the account lasted, its cash and the number of orders.
     """
-    cash, commission, slippage, lot, band = terms
-    assets = len(shares)
-    book = np.zeros((assets, BOOK_COLUMNS))
-    traded_to = np.zeros(assets)
-    equity[0] = cash
-    for bar in range(1, len(equity)):
+    commission, slippage, lot, band = terms
+    assets, count = len(shares), 0
+    for bar in range(len(equity)):
         trading = False
         for asset in range(assets):
-            trading |= is_due(weights[bar - 1, asset], traded_to[asset], band)
+            trading |= is_due(weights[bar, asset], book[asset, TRADED_TO], band)
         if trading:
             for asset in range(assets):
-                price, weight = opens[bar, asset], weights[bar - 1, asset]
-                due = not math.isnan(price) and is_due(weight, traded_to[asset], band)
+                price, weight = opens[bar, asset], weights[bar, asset]
+                due = not math.isnan(price) and is_due(weight, book[asset, TRADED_TO], band)
                 book[asset, MARK] = closes[bar, asset] if math.isnan(price) else price
                 book[asset, BUY], book[asset, SELL] = price * (1 + slippage), price * (1 - slippage)
                 book[asset, TARGET] = weight * shares[asset] if due else np.nan
                 if due:
-                    traded_to[asset] = weight
+                    book[asset, TRADED_TO] = weight
             cash = rebalance(book, cash, commission, lot)
-            if orders.size:
-                for asset in range(assets):
+            for asset in range(assets):
+                count += book[asset, ORDER] != 0
+                if orders.size:
                     orders[bar, asset] = book[asset, ORDER]
         held = 0.0
         for asset in range(assets):
-            size, close = book[asset, SIZE], closes[bar, asset]
-            # The broker values a long position as its cost plus its profit.
-            profit = size * (close - book[asset, ENTRY]) if size > 0 else 0.0
-            held += (size * close - profit) + profit
+            held += _worth(book[asset, SIZE], book[asset, ENTRY], closes[bar, asset])
         equity[bar] = cash + held
         if equity[bar] <= 0:
-            return bar + 1
-    return len(equity)
+            return bar + 1, cash, count
+    return len(equity), cash, count
+
+
+@kernel
+def replay_one(
+    opens: Floats,
+    closes: Floats,
+    weights: Floats,
+    shares: Floats,
+    terms: tuple[float, float, float, float],
+    book: Floats,
+    cash: float,
+    equity: Floats,
+    orders: Floats,
+) -> tuple[int, float, int]:
+    """`replay` for one asset, whose book stays in registers."""
+    commission, slippage, lot, band = terms
+    size, entry, traded_to = book[0, SIZE], book[0, ENTRY], book[0, TRADED_TO]
+    count, bar = 0, 0
+    while bar < len(equity):
+        weight = weights.flat[bar]
+        if is_due(weight, traded_to, band):
+            traded_to = weight
+            for side in (-1.0, 1.0):
+                price = opens.flat[bar] * (1 + side * slippage)
+                order = _wanted(side, weight * shares[0], cash, size, price, commission, lot)
+                if order * side > 0:
+                    order, cash, entry = _fill(order, cash, size, entry, price, commission, lot)
+                    if order != 0:
+                        size += order
+                        count += 1
+                        if orders.size:
+                            orders[bar, 0] = order
+                        break
+        # Most bars repeat the weight. They get a loop of their own, with nothing else in it.
+        while True:
+            value = equity[np.uintp(bar)] = cash + _worth(size, entry, closes.flat[bar])
+            bar += 1
+            if value <= 0:
+                return bar, cash, count
+            if bar == len(equity) or weights.flat[bar] != weight:
+                break
+    book[0, SIZE], book[0, ENTRY], book[0, TRADED_TO] = size, entry, traded_to
+    return bar, cash, count

@@ -12,6 +12,7 @@ import numpy as np
 from relu_bt.kernels.jit import Floats, kernel
 
 REGISTERS = 4
+STRETCH = 512
 
 
 def sum_state(length: int) -> Floats:
@@ -83,10 +84,16 @@ def lag(state: Floats, x: Floats, out: Floats) -> None:
 def hold(state: Floats, x: Floats, out: Floats) -> None:
     """x, or its last valid value where it is missing."""
     last = state[0]
-    for i in range(out.size):
-        if not math.isnan(x[i]):
-            last = x[i]
-        out[i] = last
+    # Carrying a value along does not vectorise, so only stretches with a gap do it.
+    for start in range(0, out.size, STRETCH):
+        given, held, gaps = x[start:], out[start : start + STRETCH], 0
+        for i in range(held.size):
+            held[i] = given[i]
+            gaps += math.isnan(given[i])
+        if gaps:
+            for i in range(held.size):
+                last = held[i] = last if math.isnan(held[i]) else held[i]
+        last = held[-1]
     state[0] = last
 
 
