@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import datetime
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 
 from relu_bt.errors import InputError, finite, unknown, whole
@@ -98,12 +97,11 @@ class ModelCard:
 
 def last_moment(name: str, value: Any) -> pd.Timestamp:
     """A time as it is, or the end of a day, month or year: "until 2015-12-31" includes that day."""
-    time: Any = None
-    with suppress(ValueError, TypeError, OverflowError, AttributeError):
-        if isinstance(value, datetime | np.datetime64) or ":" in str(value):
-            time = pd.Timestamp(value)
-        elif isinstance(value, str | date):
-            time = pd.Period(str(value)).end_time.floor("s")
+    time, text = None, str(value)
+    # The year comes first, as 01/02/2015 could be either of two days.
+    if not isinstance(value, int | float) and text[:4].isdigit():
+        with suppress(ValueError, OverflowError):
+            time = pd.Timestamp(value) if ":" in text else pd.Period(text).end_time.floor("s")
     if not isinstance(time, pd.Timestamp):
         raise InputError(f"{name} must be a date such as 2015-12-31, not {value!r}.")
     return time

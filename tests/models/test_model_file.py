@@ -80,6 +80,7 @@ def test_a_foreign_model_gets_features_and_is_saved(tmp_path):
     [
         ({"trained_until": "soon"}, "must be a date"),
         ({"trained_until": ""}, "must be a date"),
+        ({"trained_until": "01/02/2015"}, "must be a date"),
         ({"trained_until": 2015}, "must be a date"),
         ({"trained_until": None, "target": "price"}, "Unknown target"),
         ({"trained_until": None, "target": "downside"}, "needs a threshold"),
