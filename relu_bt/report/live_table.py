@@ -1,0 +1,111 @@
+"""A live run as a table in the terminal: the latest bars, with the forming one last."""
+
+import math
+import sys
+import threading
+from collections import deque
+from typing import Any, Self
+
+from rich import box
+from rich.live import Live
+from rich.table import Table
+
+from relu_bt.report.outlook_view import PRICE_DIGITS, SIGNAL_DIGITS, WIDEST_FLIP, outwards
+from relu_bt.report.terminal import plain
+from relu_bt.trading.update import Update
+
+MOST_ROWS = 15
+LINES_AROUND_ROWS = 6
+SECONDS_A_FRAME = 0.1
+HEADER = ("Close", "Signal", "Weight", "Next signal", "Flips at")
+
+
+class LiveTable:
+    """Call it with each update. It draws on its own thread, and only when there is news."""
+
+    def __init__(self, title: str) -> None:
+        self._title = title
+        self._closed: deque[Update] = deque(maxlen=MOST_ROWS + 1)
+        self._forming: Update | None = None
+        self._news, self._over = threading.Event(), threading.Event()
+        self._painter = threading.Thread(target=self._paint, daemon=True)
+        # Notes scroll above the table, unless they are being sent elsewhere.
+        self._live = Live(auto_refresh=False, redirect_stderr=sys.stderr.isatty())
+
+    def __enter__(self) -> Self:
+        self._live.start()
+        self._painter.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._over.set()
+        self._news.set()
+        self._painter.join()
+        self._live.update(self._table() if self._closed or self._forming else "")
+        self._live.stop()
+
+    def __call__(self, update: Update) -> None:
+        self._forming = None if update.bar.closed else update
+        if update.bar.closed:
+            self._closed.append(update)
+        self._news.set()
+
+    def _paint(self) -> None:
+        self._live.update(plain(f"{self._title}: waiting for a bar", "dim"), refresh=True)
+        while self._news.wait() and not self._over.is_set():
+            self._news.clear()
+            self._live.update(self._table(), refresh=True)
+            self._over.wait(SECONDS_A_FRAME)
+
+    def _table(self) -> Table:
+        table = Table(
+            title=plain(self._title, "bold"),
+            title_justify="left",
+            box=box.SIMPLE_HEAD,
+            show_edge=False,
+            pad_edge=False,
+            collapse_padding=True,
+        )
+        table.add_column("Time", no_wrap=True)
+        for title in HEADER:
+            table.add_column(title, justify="right", overflow="fold")
+        updates = [*self._closed.copy(), *filter(None, [self._forming])]
+        shown = min(MOST_ROWS, max(1, self._live.console.height - LINES_AROUND_ROWS))
+        clock = _clock_format(updates)
+        for before, update in list(zip([None, *updates], updates, strict=False))[-shown:]:
+            table.add_row(*_cells(update, clock), style=_style(before, update))
+        return table
+
+
+def _clock_format(updates: list[Update]) -> str:
+    times = [update.bar.time for update in updates]
+    if any(time.second for time in times):
+        return "%m-%d %H:%M:%S"
+    return "%m-%d %H:%M" if any(time.hour or time.minute for time in times) else "%Y-%m-%d"
+
+
+def _cells(update: Update, clock: str) -> list[str]:
+    bar = update.bar
+    figures = (bar.close, PRICE_DIGITS), (update.signal, SIGNAL_DIGITS), (update.weight, 3)
+    cells = ["-" if math.isnan(value) else f"{value:,.{digits}g}" for value, digits in figures]
+    bounds = _bounds(update.next_bar) if update.next_bar else ["" if bar.closed else "forming"]
+    return [bar.time.strftime(clock), *cells, *bounds]
+
+
+def _bounds(next_bar: dict[str, Any]) -> list[str]:
+    lower, upper, flips = next_bar["lower"], next_bar["upper"], next_bar["flips"]
+    proved = outwards(
+        -math.inf if lower is None else lower, math.inf if upper is None else upper, 2
+    )
+    if not flips:
+        return [proved, "none"]
+    low, high = flips[0]
+    first = f"{low:,.{PRICE_DIGITS}g}" if high - low <= WIDEST_FLIP * abs(high) else "undecided"
+    return [proved, first + (f" +{len(flips) - 1}" if flips[1:] else "")]
+
+
+def _style(before: Update | None, update: Update) -> str:
+    if not update.bar.closed:
+        return "dim"
+    change = update.weight - before.weight if before else 0.0
+    return "green" if change > 0 else "red" if change < 0 else ""

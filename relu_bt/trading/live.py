@@ -1,0 +1,236 @@
+"""`run_live`: a SignalStrategy in Cerebro on a live feed, with its signals sent out."""
+
+import math
+from collections.abc import Callable
+from contextlib import ExitStack
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import backtrader as bt
+
+from relu_bt.defaults import MOVE
+from relu_bt.errors import InputError, finite
+from relu_bt.features.evaluation import Stream
+from relu_bt.feeds.bar import Bar
+from relu_bt.feeds.live_base import LiveFeed
+from relu_bt.kernels import fills
+from relu_bt.notes import note
+from relu_bt.trading import catalog
+from relu_bt.trading.journal import Journal, Outlet
+from relu_bt.trading.market import Market
+from relu_bt.trading.strategy import Rules, SignalStrategy, weight_out_of_range
+from relu_bt.trading.update import Update
+from relu_bt.trading.webhook import Webhook
+
+if TYPE_CHECKING:
+    from relu_bt.risk.watch import Watch
+
+BARS_CHECKED = 1000  # the last of a journal, whose signals the strategy must reproduce
+
+
+def live_rules(strategy: str | type, params: dict[str, Any]) -> Rules:
+    kind = catalog.find_strategy(strategy)
+    if not issubclass(kind, SignalStrategy):
+        raise InputError(
+            f"{catalog.name_of(strategy)} is not a SignalStrategy, so it has no signal or weight "
+            "to write. Run it in your own Cerebro, on one of the live feeds."
+        )
+    catalog.check_names(kind, params)
+    rules: Rules = kind.rules(**params)
+    return rules
+
+
+def run_live(
+    strategy: str | type,
+    feed: LiveFeed,
+    output: Callable[[Update], None],
+    *,
+    params: dict[str, Any] | None = None,
+    journal: str | PathLike[str] | None = None,
+    webhook: str | None = None,
+    move: float | None = MOVE,
+) -> None:
+    """Calls `output` for each bar after the warm-up, until the feed ends or is interrupted.
+
+    A closed bar carries bounds for a next close within `move` of its own, unless that is None.
+    """
+    params = params or {}
+    kind, rules = catalog.find_strategy(strategy), live_rules(strategy, params)
+    for table in feed.tables:
+        Market({table.attrs["source"]: table}).require(kind.__name__, 1, rules.columns)
+    run = _Run(rules, feed, output, None if move is None else _watch(rules, move))
+    with ExitStack() as running:
+        running.callback(feed.stop)
+        if journal is not None:
+            run.journal = Journal(journal)
+            running.callback(run.journal.close)
+            run.journal.claim(feed.source, kind.__name__, catalog.parameters(kind) | params)
+        if webhook is not None:
+            run.webhook = Webhook(webhook, lambda update: run.tick_off("webhook", update))
+            running.callback(run.webhook.close, lambda: feed.interrupted)
+        cerebro = bt.Cerebro(stdstats=False, exactbars=1)
+        cerebro.adddata(feed)
+        cerebro.addstrategy(_signals_only(kind, run), **params)
+        cerebro.run()
+
+
+def _watch(rules: Rules, move: float) -> "Watch | None":
+    from relu_bt.risk.scenario import MOST_MOVE
+    from relu_bt.risk.watch import Watch
+
+    finite("move", move, 0, MOST_MOVE)
+    try:
+        return Watch(rules.signal, move)
+    except InputError as reason:
+        note(f"next_bar will be null. {reason}")
+        return None
+
+
+def _signals_only(kind: Any, run: "_Run") -> Any:
+    """The strategy without its orders, of which backtrader would keep every one for good."""
+
+    class Live(kind):  # type: ignore[misc]
+        def _start(self) -> None:
+            super()._start()
+            self._signal, self._weight = self.decisions[0].lines
+            run.resume(self.decisions[0]._stream)
+
+        def clear(self) -> None:
+            run.on_bar(self._signal[0], self._weight[0])
+
+        def notify_data(self, data: Any, status: int, *more: Any, **named: Any) -> None:
+            super().notify_data(data, status, *more, **named)
+            if status == data.LIVE:
+                run.end_warm_up()
+
+        def buy(self, *order: Any, **named: Any) -> None:
+            """A subclass's own `next` may call it."""
+
+        sell = buy
+
+    return Live
+
+
+class _Run:
+    def __init__(
+        self,
+        rules: Rules,
+        feed: LiveFeed,
+        output: Callable[[Update], None],
+        watch: "Watch | None",
+    ) -> None:
+        self.journal: Journal | None = None
+        self.webhook: Webhook | None = None
+        self._rules, self._feed, self._output, self._watch = rules, feed, output, watch
+        self._last: Update | None = None  # of a closed bar
+        self._posted = math.nan
+        self._warming, self._warm_bars = True, 0
+        self._unchecked = set(rules.columns)  # looked for in the first bar
+
+    def resume(self, stream: Stream) -> None:
+        """Brings the features to where the journal ends, and delivers what it still owes."""
+        journal = self.journal
+        if journal is None or not (known := journal.latest(BARS_CHECKED + 1)):
+            return
+        self._last = known.pop(0) if len(known) > BARS_CHECKED else None
+        for part in journal.columns(sorted({"close", *stream.columns}), known[0].bar.stamp):
+            stream.prime(part)
+            if self._watch:
+                self._watch.prime(part)
+            if self._feed.interrupted:
+                return
+        for stored in known:
+            self._last = self._decide(stored.bar, *stream.update(stored.bar._asdict()))
+            if not _agree(stored, self._last):
+                why = f"this strategy gives another signal or weight on {stored.bar.time}"
+                raise journal.refusal(why)
+            if self._watch:
+                self._watch.update(stored.bar._asdict())
+        self._feed.resume([stored.bar for stored in known])
+        self._warming, self._posted = False, journal.posted_weight()
+        note(f"Resuming after {known[-1].bar.time}. {_position(known[-1])}")
+        for update in journal.undelivered("output"):
+            self._output(update)
+            self.tick_off("output", update)
+        if self.webhook:
+            for update in journal.undelivered("webhook"):
+                self.webhook.post(update)
+
+    def end_warm_up(self) -> None:
+        if self._warming and self._last:
+            if self.journal:
+                self.journal.commit()
+            last = self._last
+            note(f"Warmed up on {self._warm_bars:,} bars, to {last.bar.time}. {_position(last)}")
+        self._warming = False
+
+    def on_bar(self, signal: float, weight: float) -> None:
+        bar = self._feed.bar
+        assert bar is not None
+        update = self._decide(bar, signal, weight)
+        if not bar.closed:
+            self._output(update)
+            return
+        self._last = update
+        if self._unchecked:
+            self._check_columns(bar)
+        if self._watch:
+            self._watch.update(bar._asdict())
+        if self._warming:
+            self._warm_bars += 1
+            if self.journal:
+                self.journal.add(update)
+        else:
+            self._deliver(update)
+
+    def tick_off(self, outlet: Outlet, update: Update) -> None:
+        if self.journal:
+            self.journal.delivered(outlet, update.bar.stamp)
+
+    def _deliver(self, update: Update) -> None:
+        if self._watch and (found := self._watch.next_bar()):
+            infinite = {side: None for side in ("lower", "upper") if math.isinf(vars(found)[side])}
+            update = update._replace(next_bar=vars(found) | infinite)
+        changed = update.weight != self._posted and not math.isnan(update.weight)
+        webhook = self.webhook if changed else None
+        if self.journal:
+            self.journal.add(update, ["output", "webhook"] if webhook else ["output"])
+        if webhook:
+            self._posted = update.weight
+            webhook.post(update)
+        self._output(update)
+        self.tick_off("output", update)
+
+    def _decide(self, bar: Bar, signal: float, weight: float) -> Update:
+        """The weight that a backtest would hold after this bar."""
+        after, band = self._rules.trades_after, self._rules.band
+        # A time without a zone is local to the bars.
+        if after is not None and (
+            bar.stamp <= after.value // 1000 if after.tz else bar.time.replace(tzinfo=None) <= after
+        ):
+            weight = math.nan
+        if abs(weight) > 1 and bar.closed:
+            raise weight_out_of_range(weight, bar.time)
+        if band and not math.isnan(weight):
+            held = 0.0 if not self._last or math.isnan(self._last.weight) else self._last.weight
+            weight = weight if fills.is_due(weight, held, band) else held
+        return Update(bar, signal, weight)
+
+    def _check_columns(self, bar: Bar) -> None:
+        for name in self._unchecked:
+            if math.isnan(getattr(bar, name)):
+                note(f"The strategy reads {name}, which the bar of {bar.time} lacks.")
+        self._unchecked.clear()
+
+
+def _agree(stored: Update, fresh: Update) -> bool:
+    """Up to rounding, which another machine's `log` or a later release may change."""
+    return all(
+        math.isclose(a, b, rel_tol=1e-9, abs_tol=1e-14) or (math.isnan(a) and math.isnan(b))
+        for a, b in ((stored.signal, fresh.signal), (stored.weight, fresh.weight))
+    )
+
+
+def _position(update: Update) -> str:
+    known = not math.isnan(update.weight)
+    return f"The weight is {update.weight:g}." if known else "There is no weight yet."

@@ -1,0 +1,77 @@
+"""Inputs for live runs, and what a backtest says about them."""
+
+import io
+import json
+import sqlite3
+import time
+from contextlib import closing
+
+import numpy as np
+import pandas as pd
+
+import relu_bt as rb
+from relu_bt.features.evaluation import evaluate
+from relu_bt.trading.catalog import find_strategy
+from relu_bt.trading.compiled import weights_of
+from relu_bt.trading.live import run_live
+from relu_bt.trading.market import Market
+
+COLUMNS = ["open", "high", "low", "close", "volume"]
+
+
+def table_of(rows):
+    table = pd.DataFrame(rows, columns=["time", *COLUMNS]).set_index("time")
+    return table.set_axis(pd.to_datetime(table.index, unit="ms", utc=True))
+
+
+def lines_of(bars):
+    rows = bars.to_dict("index").items()
+    return [{"time": time.isoformat(), **row} for time, row in rows]
+
+
+def text_of(lines):
+    return "".join(json.dumps(line) + "\n" for line in lines)
+
+
+def minute(number, close, **more):
+    return {"time": f"2024-01-01T10:{number:02}:00", "close": close, **more}
+
+
+def run_lines(lines, strategy="gain-loss", history=None, name="", **options):
+    """What the run writes, parsed."""
+    written = []
+    stream = io.BytesIO(text_of(lines).encode())
+    feed = rb.LinesFeed(dataname=stream, history=history, forming=True, name=name)
+    options.setdefault("move", None)
+    run_live(strategy, feed, lambda update: written.append(strict(update.json())), **options)
+    return written
+
+
+def strict(line):
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not JSON")
+
+    return json.loads(line, parse_constant=refuse)
+
+
+def backtested(bars, strategy="gain-loss", **params):
+    """(signal, weight) on each bar, from the batch code that a backtest runs. None is missing."""
+    rules, market = find_strategy(strategy).rules(**params), Market.of(bars)
+    columns = evaluate([rules.signal], market.columns[0])[0], weights_of(rules, market)[:, 0]
+    return list(zip(*(np.where(np.isnan(c), None, c).tolist() for c in columns), strict=True))
+
+
+def decided(lines):
+    return [(line["signal"], line["weight"]) for line in lines if line["closed"]]
+
+
+def query(journal, sql):
+    with closing(sqlite3.connect(journal)) as database, database:
+        return database.execute(sql).fetchall()
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.005)

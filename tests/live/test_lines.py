@@ -1,0 +1,121 @@
+import io
+import json
+import math
+import random
+from datetime import UTC, datetime
+from itertools import pairwise
+
+import pandas as pd
+import pytest
+
+import relu_bt as rb
+from relu_bt.feeds.bar import each_bar
+from relu_bt.feeds.json_lines import LONGEST_LINE, LineParser, parse_line
+from tests.live.runs import COLUMNS, minute, run_lines, text_of
+
+GOOD = json.dumps(minute(0, 101.5, open=100, high=102, low=99, volume=7, closed=True)).encode()
+
+
+def parsed(*pieces):
+    parser = LineParser()
+    return [bar for piece in (*pieces, b"") for bar in parser.bars(piece)]
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        "2024-01-01T10:00:00Z",
+        "2024-01-01 11:00+01:00",
+        "2024-01-01T10:00:00",
+        1_704_103_200,
+        1_704_103_200.0,
+        1_704_103_200_000,
+        1_704_103_200_000_000,
+        1_704_103_200_000_000_000,
+    ],
+)
+def test_forms_of_one_time(time):
+    bar = parse_line(json.dumps({"time": time, "close": 1}).encode())
+    assert bar.stamp == datetime(2024, 1, 1, 10, tzinfo=UTC).timestamp() * 10**6
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        (b"{", "not valid JSON"),
+        (b"\xff\xfe", "not valid JSON"),
+        (b"[" * 60_000, "not valid JSON"),
+        (b"[1, 2]", "not a JSON object"),
+        (b'{"close": 1}', "no time"),
+        (b'{"time": "01/02/2024", "close": 1}', "ISO 8601 or an epoch, not '01/02/2024'"),
+        (b'{"time": true, "close": 1}', "ISO 8601"),
+        (b'{"time": 1e300, "close": 1}', "ISO 8601"),
+        (b'{"time": 5}', "no close"),
+        (b'{"time": 5, "close": NaN}', "close must be a finite number"),
+        (b'{"time": 5, "close": 1' + b"0" * 400 + b"}", "close must be a finite number"),
+        (
+            b'{"time": 5, "close": 1, "low": "\\u001b[2J"}',
+            r"low must be a finite number, not '\x1b",
+        ),
+        (b'{"time": 5, "close": 1, "closed": "false"}', "closed must be true or false"),
+        (b" " * LONGEST_LINE + GOOD, "longer than 65,536 bytes"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_line_is_reported_with_its_number_and_skipped(capsys, line, cause):
+    assert len(parsed(GOOD + b"\r\n\n" + line + b"\n" + GOOD)) == 2
+    (note,) = capsys.readouterr().err.splitlines()
+    assert note.startswith("Skipped line 3: ")
+    assert cause in note
+
+
+def test_an_endless_line_is_not_kept(capsys):
+    parser = LineParser()
+    for _ in range(100):
+        assert not list(parser.bars(b"x" * LONGEST_LINE))
+    assert len(parser._unfinished) <= LONGEST_LINE + 1
+    assert len(list(parser.bars(b"\n" + GOOD + b"\n"))) == 1
+    assert capsys.readouterr().err.startswith("Skipped line 1: it is longer")
+
+
+def test_fuzzed_lines_give_a_sound_bar_or_one_note_however_they_are_cut(capsys):
+    dice = random.Random(7)
+    odd = [None, True, "", "x", [], {}, -0.0, 1e308, -1e18, 10**30, math.inf, "9999-12-31", 2.5e11]
+    lines = []
+    for _ in range(3000):
+        fields = json.loads(GOOD)
+        fields.update(
+            {dice.choice(list(fields)): dice.choice(odd) for _ in range(dice.randrange(3))}
+        )
+        line = bytearray(json.dumps(fields).encode())
+        for _ in range(dice.randrange(3)):
+            at = dice.randrange(len(line))
+            line[at : at + dice.randrange(3)] = dice.choice([dice.randbytes(1), b"9", b"e9", b"-"])
+        lines.append(bytes(line).replace(b"\n", b" "))
+    stream = b"\n".join(lines)
+    bars, notes = parsed(stream), capsys.readouterr().err.splitlines()
+    assert len(bars) + len(notes) == len(lines)
+    assert min(len(bars), len(notes)) > 500
+    assert all(note.isprintable() and len(note) < 200 for note in notes)
+    assert all(math.isfinite(price) for bar in bars for price in bar[2:6])
+    cuts = [0, *sorted(dice.sample(range(1, len(stream)), 5000)), len(stream)]
+    assert parsed(*(stream[a:b] for a, b in pairwise(cuts))) == bars
+
+
+def test_absent_prices_are_filled_in_as_for_a_backtest():
+    lines = [minute(0, 5), minute(1, 5, open=7), minute(2, 5, open=3, high=9), minute(3, 5, low=1)]
+    table = pd.DataFrame(lines).set_index("time").reindex(columns=COLUMNS).astype(float)
+    expected = each_bar(table.set_axis(pd.to_datetime(table.index)))
+    assert [bar[:6] for bar in parsed(text_of(lines).encode())] == [bar[:6] for bar in expected]
+
+
+def test_times_without_a_zone_are_in_the_zone_of_the_history():
+    times = pd.date_range("2024-01-01 09:50", periods=10, freq="min", tz="America/New_York")
+    history = pd.DataFrame({"close": range(100, 110)}, times)
+    (line,) = run_lines([minute(0, 111)], history=history, params={"period": 5})
+    assert (line["time"], line["weight"]) == ("2024-01-01T10:00:00-05:00", 1)
+
+
+def test_an_unknown_zone_is_refused():
+    with pytest.raises(rb.InputError, match="Unknown time zone"):
+        rb.LinesFeed(dataname=io.BytesIO(), timezone="Mars/Olympus")
