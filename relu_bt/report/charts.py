@@ -74,9 +74,11 @@ def band(
     low: "pd.Series[float]", high: "pd.Series[float]", name: str, colour: str = INK
 ) -> list[Trace]:
     edge = {"color": tint(colour, 0.5), "width": 1}
+    # Shading across a missing edge would make an unbounded stretch look bounded.
+    fill = "tonexty" if np.isfinite(low).all() and np.isfinite(high).all() else "none"
     return [
         line(low, f"{name}, low", line=edge, showlegend=False, legendgroup=name),
-        line(high, name, line=edge, fill="tonexty", fillcolor=tint(colour), legendgroup=name),
+        line(high, name, line=edge, fill=fill, fillcolor=tint(colour), legendgroup=name),
     ]
 
 

@@ -49,7 +49,9 @@ def findings(outlook: Outlook) -> list[Block]:
     for side, name in enumerate(("Lowest found", "Highest found")):
         if not math.isnan(outlook.attained[side]):
             paths = {"close": outlook.attained_at, **outlook.attained_with}
-            steps = (f"{key} {' > '.join(map(_price, pair[side]))}" for key, pair in paths.items())
+            steps = (
+                f"{key} {' then '.join(map(_price, pair[side]))}" for key, pair in paths.items()
+            )
             facts[name] = f"{_signal(outlook.attained[side])}, at {'; '.join(steps)}"
     blocks: list[Block] = [Facts("Range of the signal", facts), _flips(outlook)]
     return blocks + ([Text(outlook.reason, warning=True)] if outlook.reason else [])
@@ -60,11 +62,12 @@ def plots(outlook: Outlook) -> list[Block]:
 
 
 def _title(outlook: Outlook) -> str:
-    return "the next bar" if outlook.horizon == 1 else f"the next {outlook.horizon} bars"
+    bars = "bar" if outlook.horizon == 1 else f"{outlook.horizon} bars"
+    return f"The signal after the next {bars}"
 
 
 def _subtitle(outlook: Outlook) -> str:
-    return f"After the close of {tables.when(outlook.time)}."
+    return f"From the close of {tables.when(outlook.time)}."
 
 
 def _condition(outlook: Outlook) -> str:
@@ -72,7 +75,7 @@ def _condition(outlook: Outlook) -> str:
     if outlook.move is None:
         text = f"{closes} is from {_price(outlook.prices[0])} to {_price(outlook.prices[1])}"
     else:
-        text = f"{closes} moves up to {100 * outlook.move:g}%"
+        text = f"{closes} moves up to {100 * outlook.move:g}% either way"
     others = (f"{name} is {_price(a)} to {_price(b)}" for name, (a, b) in outlook.ranges.items())
     return ", and ".join([text, *others])
 
@@ -119,7 +122,8 @@ def _curve(outlook: Outlook) -> Chart:
         "yaxis": {"hoverformat": ".4~g", "exponentformat": "e"},
         "shapes": shapes,
     }
-    remark = f"The band holds for every close, not only those drawn.{_gaps(curve)}"
+    remark = "The proved band holds between the points too, and can be thinner than the line."
+    remark += _gaps(curve)
     return Chart("The signal against the next close", remark, traces, layout, 300, wide=False)
 
 
@@ -145,7 +149,7 @@ def _fan(outlook: Outlook) -> Chart:
 
 
 def _gaps(bands: pd.DataFrame) -> str:
-    bounded = np.isfinite(bands[["lower", "upper"]].to_numpy()).all()
+    bounded = np.isfinite(bands[["lower", "upper"]].to_numpy(float)).all()
     return "" if bounded else " Where an edge is missing, that side has no finite bound."
 
 

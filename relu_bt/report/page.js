@@ -21,7 +21,9 @@ const sizeOf = (chart) => ({ width: chart.clientWidth, height: chart.clientHeigh
 
 function fit() {
   for (const chart of charts) {
-    if (chart.layout.width !== chart.clientWidth) Plotly.relayout(chart, sizeOf(chart));
+    // A hidden or collapsed page has no width, which plotly cannot take.
+    const size = sizeOf(chart);
+    if (size.width && size.width !== chart.layout.width) Plotly.relayout(chart, size);
   }
 }
 

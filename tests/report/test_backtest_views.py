@@ -1,4 +1,5 @@
 import json
+import re
 from fractions import Fraction
 
 import backtrader as bt
@@ -7,10 +8,12 @@ import pandas as pd
 import pytest
 
 import relu_bt as rb
+from relu_bt import features as F
 from relu_bt.report import outlook_view
 from relu_bt.report.document import to_json
 from relu_bt.report.page import page_of, render
 from relu_bt.report.terminal import show
+from relu_bt.risk.outlook import outlook
 
 BARS = rb.sample("nasdaq").loc["2017":]
 
@@ -89,3 +92,22 @@ def test_a_proved_range_is_still_true_as_written():
         low, high = map(Fraction, written.split(" to "))
         assert low <= Fraction(value) <= high
         assert high - low <= abs(value) / 999
+
+
+def test_a_flip_is_shown_between_its_two_sides(shown):
+    closes = pd.Series([90.0, 100], pd.bdate_range("2024-01-01", periods=2))
+    text, document, page = shown(outlook(F.close - 101.23456, closes, move=0.03))
+    ((low, high),) = document["flips"]
+    assert low <= 101.23456 <= high
+    rows = r"97 to (\S+) at or below 0 \1 to (\S+) \+1.23% flips \2 to 103 above 0"
+    written_low, written_high = map(float, re.search(rows, text).groups())
+    assert written_low <= low < high <= written_high
+    assert all("Proved range" in view and "-4.235 to 1.766" in view for view in (text, page))
+
+
+def test_an_infinite_bound_has_its_reason(shown):
+    text, document, page = shown(outlook(1 / F.returns(), BARS, move=0.03))
+    assert (document["lower"], document["upper"]) == (None, None)
+    assert "-infinity to infinity" in text
+    assert document["reason"] in text
+    assert "no finite bound" in page

@@ -9,8 +9,10 @@ import pandas as pd
 import pytest
 
 import relu_bt as rb
+from relu_bt import features as F
 from relu_bt.report.blocks import short
 from relu_bt.report.document import to_json
+from relu_bt.risk.outlook import outlook
 from relu_bt_strategies.gain_loss import GainLoss
 
 NASDAQ, SP500 = rb.sample("nasdaq").loc["2015":], rb.sample("sp500").loc["2015":]
@@ -20,6 +22,7 @@ RESULTS = {
     "undated": (lambda: rb.risk.assess(np.diff(np.log(NASDAQ["close"])), "returns"), 5),
     "no losses": (lambda: rb.risk.assess(pd.Series(range(9, 49), NASDAQ.index[:40])), 4),
     "backtest": (lambda: rb.backtest("gain-loss", NASDAQ, period=50), 7),
+    "bounds": (lambda: outlook(F.relu(F.returns()).mean(3) - 0.02, NASDAQ, 0.05, 3), 2),
     "portfolio": (lambda: rb.backtest("gain-loss", {"a": NASDAQ, "b": SP500}), 5),
 }
 DRAWN = """charts => charts.map(chart => Math.max(0, ...[...chart.querySelectorAll(
@@ -52,7 +55,7 @@ def test_charts_are_drawn_and_figures_equal_the_json(visit, path, name):
     shown = page.eval_on_selector_all(
         "[data-figure]", "cells => cells.map(cell => [cell.dataset.figure, cell.textContent])"
     )
-    defined = {f"metrics.{key}" for key, x in document["metrics"].items() if x is not None}
+    defined = {f"metrics.{key}" for key, x in document.get("metrics", {}).items() if x is not None}
     assert defined <= {key for key, _ in shown}
     for key, text in shown:
         if (figure := at(document, key)) is None:
