@@ -2,7 +2,17 @@ from .assessment import Assessment as Assessment
 from .assessment import assess as assess
 from .bands import bound_features as bound_features
 from .bands import bound_history as bound_history
+from .bounds import AdamConfig as AdamConfig
 from .bounds import Bound as Bound
+from .bounds import LayerRange as LayerRange
+from .bounds import LegendreHandler as LegendreHandler
+from .bounds import LegendreRelu as LegendreRelu
+from .bounds import Minimax as Minimax
+from .bounds import OpHandler as OpHandler
+from .bounds import Verdict as Verdict
+from .bounds import bound as bound
+from .bounds import is_above as is_above
+from .bounds import layer_ranges as layer_ranges
 from .calendar import bars_per_year as bars_per_year
 from .figures import Metrics as Metrics
 from .flips import flip_prices as flip_prices
