@@ -182,16 +182,16 @@ def _find_header(rows: list[Row], source: str) -> _Header:
             f"{source}, line {line}: found no rows with a date and a price. "
             f"The file begins {quoted(' '.join(row))}."
         )
+    titles = sum(map(any, rows[:start]))
     if best is None:
-        return _Header(start, [], [], titles=sum(map(any, rows[:start])))
+        return _Header(start, [], [], titles)
     beside = [rows[i] for i in (best + 1, best - 1) if 0 <= i < start]
     symbols = next((row for row in beside if len(row) == len(rows[best]) and row[-1]), [])
-    titles = sum(any(row) and row is not symbols for row in rows[:best])
     names = rows[best]
     for row in rows[best + 1 : start]:  # pandas names its index on a row of its own
         if any(row) and not any(row[1:]) and key(row[0]) in names_of("time"):
             names = [row[0], *names[1:]]
-    return _Header(start, names, symbols, titles)
+    return _Header(start, names, symbols, titles - 1)
 
 
 def _footer_length(tail: list[Row], first_bar: Row) -> int:
@@ -200,7 +200,8 @@ def _footer_length(tail: list[Row], first_bar: Row) -> int:
         label = next(filter(None, row), "")
         starts_as_bar = label[:1].isdigit() or DATE.fullmatch(label) or label in first_bar
         has_prices = 2 * _has(NUMBER, row) >= max(1, _has(NUMBER, first_bar))
-        if label and (starts_as_bar or (has_prices and not _TOTAL.match(label))):
+        is_error_page = label.startswith(("<", "{"))
+        if label and (starts_as_bar or is_error_page or (has_prices and not _TOTAL.match(label))):
             return length
     return 0
 

@@ -108,9 +108,7 @@ def _in_order(
         raise table.error(f"{table.label(roles[main])} holds no {noun}s.")
     times = read_times(table, roles, options, filled)
     rows = np.flatnonzero(filled)
-    remarks = (
-        [f"skipped {count(table.skipped, 'line')} of title or footer"] if table.skipped else []
-    )
+    remarks = [f"skipped {count(table.skipped, 'line')} around the table"] if table.skipped else []
     if len(rows) < len(filled):
         dated = np.asarray(table.columns[roles["time"]].is_valid())
         if dropped := np.count_nonzero(dated & ~filled):

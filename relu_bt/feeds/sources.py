@@ -111,7 +111,7 @@ def _damaged(name: str, kind: str, *errors: Any) -> Iterator[None]:
 
 def _unzip(data: Bytes, name: str) -> Bytes:
     """The one file of prices in the archive, or the archive itself if it is a workbook."""
-    with _damaged(name, "zip"), zipfile.ZipFile(io.BytesIO(data)) as archive:
+    with _damaged(name, "zip", IndexError), zipfile.ZipFile(io.BytesIO(data)) as archive:
         members = archive.infolist()
         _check_size(sum(m.file_size for m in members), _unpacked_limit(data), "bytes", name)
         if {"xl/workbook.xml", "content.xml"}.intersection(archive.namelist()):

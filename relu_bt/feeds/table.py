@@ -45,7 +45,7 @@ class Table:
     lines: NDArray[np.int64]  # where each row stands in the source
     unit: str = "row"
     symbols: list[str] = field(default_factory=list)  # the other level of a two-level header
-    skipped: int = 0  # lines of title and footer
+    skipped: int = 0  # titles, further headers and footers
     dot_is_decimal: bool = False  # the format leaves no room for dots between thousands
     ends_abruptly: bool = False  # there is no line break after the last cell
 

@@ -153,7 +153,7 @@ def _counted(text: Cells) -> pd.DatetimeIndex:
     # 2001 the size of one count does not tell its unit.
     per_second = np.array([1, 1e3, 1e6, 1e9])[np.searchsorted([4e9, 4e12, 4e15], sizes)]
     if np.nanmin(counts / per_second) < 1e9:
-        per_second = np.median(per_second[sizes >= np.nanquantile(sizes, 0.5)])
+        per_second = np.quantile(per_second[~np.isnan(sizes)], 0.75, method="higher")
     micros = np.rint(counts * (1e6 / per_second))
     # A count far smaller than its neighbours has lost digits.
     stray = (sizes < 1e8) & (np.count_nonzero(sizes < 1e9) <= 1) | (np.abs(micros) > 6e15)

@@ -31,6 +31,7 @@ BAD_FILES = {
         r", line 9: 'closed' in column 'Close' is not a number",
     ),
     "text-row": (CLEAN.replace("700\n", "700\nOops\n") + CLEAN, r", line 5: .*'Oops'"),
+    "html-at-the-end": (CLEAN + "<html>Error 502</html>", r", line 5: .*Error 502"),
     "infinite": (CLEAN.replace("1099", "inf"), r", line 4: 'inf' in column 'Close'"),
     "two-marks": ("Date;Close\n2024-01-02;1.5\n2024-01-03;1,5\n", r", line 3: '1,5'.*--decimal"),
     "no-such-day": (CLEAN.replace("03-11", "02-30"), r", line 3: '2024-02-30' .* not a date"),
