@@ -114,7 +114,8 @@ def _parse(cells: Cells, mark: str, suffixes: dict[str, str]) -> Floats:
     """NaN where a cell is blank, and infinite where it is not a number."""
     if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
         # Arrow lends its memory read-only, and that may be the caller's own DataFrame.
-        return np.require(cells.cast(pa.float64(), safe=False), requirements="W")
+        values: Floats = np.require(cells.cast(pa.float64(), safe=False), requirements="W")
+        return values
     return by_chunks(lambda chunk: _parse_chunk(chunk, mark, suffixes), cells, "f8")
 
 
