@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import pytest
 
@@ -17,27 +17,17 @@ from relu_bt.feeds.bar import each_bar
 from relu_bt.report.live_table import LiveTable
 from relu_bt.trading.update import Update
 from tests.live.fake_exchange import FakeExchange, candles
+from tests.live.forked import forked
 from tests.live.runs import backtested, decided, lines_of, query, strict, table_of, text_of
 
 BARS = rb.sample("nasdaq").iloc[:80]
+KILLS = 3
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals")
 
 
-@contextmanager
-def started(*arguments, stdout=subprocess.PIPE):
-    command = [sys.executable, "-m", "relu_bt", "live", "--no-bounds", *map(str, arguments)]
-    pipes = {"stdin": subprocess.PIPE, "stdout": stdout, "stderr": subprocess.PIPE}
-    buffered = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"}
-    with subprocess.Popen(command, bufsize=0, env=buffered, **pipes) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def next_line(process):
-    assert select.select([process.stdout], [], [], 120)[0], "no line came"
-    return strict(process.stdout.readline())
+def next_line(output):
+    assert select.select([output], [], [], 120)[0], "no line came"
+    return strict(output.readline())
 
 
 def test_a_replay_equals_the_backtest(cli):
@@ -99,22 +89,25 @@ def test_the_table_shows_the_latest_bars_and_takes_no_markup(capsys):
 
 
 @posix
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_a_line_is_flushed_at_once_and_a_signal_stops_cleanly(tmp_path, stop):
-    with started("-", "--journal", tmp_path / "run.db") as process:
+def test_a_line_is_flushed_at_once_and_ctrl_c_stops_cleanly(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    command = [sys.executable, "-m", "relu_bt", "live", "-", "--no-bounds", "--journal", "run.db"]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, bufsize=0, cwd=tmp_path, **pipes) as process:
         process.stdin.write(text_of(lines_of(BARS.iloc[:1])).encode())
-        assert next_line(process)["close"] == 2208.050049
-        process.send_signal(stop)
+        assert next_line(process.stdout)["close"] == 2208.050049
+        process.send_signal(signal.SIGINT)
         assert (process.wait(60), process.stderr.read()) == (0, b"")
     assert not (tmp_path / "run.db-wal").exists()
 
 
 @posix
 def test_a_closed_pipe_ends_the_run_quietly():
-    with started("sample:nasdaq", "--speed", 1000) as process:
-        next_line(process)
-        process.stdout.close()
-        assert (process.wait(60), process.stderr.read()) == (0, b"")
+    with forked("sample:nasdaq", "--speed", 100) as (process, out, err):
+        next_line(out)
+        out.close()
+        process.join(60)
+        assert (process.exitcode, err.read()) == (0, b"")
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
@@ -128,27 +121,28 @@ def test_a_full_disk_is_one_message(cli, monkeypatch):
 
 @posix
 def test_kills_at_random_moments_lose_no_bar_and_repeat_at_most_one_each(tmp_path):
-    rows, journal, dice, written = candles(4000), tmp_path / "run.db", random.Random(3), []
+    rows, journal, dice, written = candles(2000), tmp_path / "run.db", random.Random(3), []
     with closing(FakeExchange(rows, now=100)) as server:
         source = "binance:BTC/USDT", "--exchange-url", server.url, "--journal", journal
-        for _ in range(2):
-            with started(*source) as process:
-                written.append(next_line(process))
-                server.advance(1900)
-                written += [next_line(process) for _ in range(dice.randrange(100, 300))]
-                time.sleep(dice.random() / 100)
+        for _ in range(KILLS):
+            with forked(*source) as (process, out, _):
+                written.append(next_line(out))
+                server.advance(600)
+                written += [next_line(out) for _ in range(dice.randrange(10, 100))]
+                time.sleep(dice.random() / 200)
                 process.kill()
-                written += map(strict, process.stdout.read().splitlines())
-        with started(*source) as process:
-            written.append(next_line(process))
+                written += map(strict, out.read().splitlines())
+        with forked(*source) as (process, out, err):
+            written.append(next_line(out))
             while written[-1]["closed"]:
-                written.append(next_line(process))
+                written.append(next_line(out))
             process.terminate()
-            assert process.wait(60) == 0
-            assert process.stderr.read().decode().count("\n") == 1  # that it resumed
+            process.join(60)
+            assert process.exitcode == 0
+            assert err.read().decode().count("\n") == 1  # that it resumed
     closed = [line for line in written if line["closed"]]
     once = {line["time"]: line for line in closed}
-    expected = backtested(table_of(rows[49:3900]))
-    assert len(closed) - len(once) <= 2
+    expected = backtested(table_of(rows[49 : server.now]))
+    assert len(closed) - len(once) <= KILLS
     assert decided(once.values()) == expected[51:]
     assert query(journal, "SELECT signal, weight FROM bars") == expected
