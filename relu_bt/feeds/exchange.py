@@ -18,8 +18,9 @@ BACKOFF = tenacity.wait_exponential(0.25, max=60) + tenacity.wait_random(0, 0.1)
 ATTEMPTS = 7  # for a fault that may never heal
 LONGEST_RETRY_AFTER = 3600
 LONGEST_REASON = 200
-# ccxt files these statuses under "not available", but they are bans by region or address.
-BANNED = re.compile(r"^\S+ [A-Z]+ \S+ (403|451) ")
+# ccxt files these statuses under "not available", though they are no outage.
+BANNED = re.compile(r"\S+ [A-Z]+ \S+ (403|451) ")
+MISDIRECTED = re.compile(r"\S+ [A-Z]+ \S+ (400|404|405|410) ")
 ORIGIN = re.compile(r"^(http|ws)s?://[^/]*")
 
 
@@ -86,8 +87,9 @@ async def persist(
     """Retries with backoff: an outage for ever, once the exchange has been reached at all."""
 
     def is_hopeless(state: tenacity.RetryCallState) -> bool:
-        outage = client.markets and isinstance(_error(state), ccxt.OperationFailed)
-        return not outage and state.attempt_number >= ATTEMPTS
+        error = _error(state)
+        outage = isinstance(error, ccxt.OperationFailed) and not MISDIRECTED.match(str(error))
+        return state.attempt_number >= ATTEMPTS and not (outage and client.markets)
 
     def pause(state: tenacity.RetryCallState) -> float:
         headers = {key.lower(): text for key, text in (client.last_response_headers or {}).items()}

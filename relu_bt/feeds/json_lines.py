@@ -49,7 +49,7 @@ def parse_line(line: bytes, zone: tzinfo | None = None) -> Bar:
     if not isinstance(fields, dict):
         raise InputError("it is not a JSON object")
     time = _time(fields.get("time"), zone)
-    open, high, low, close, volume = [_number(name, fields.get(name)) for name in PRICES]
+    open, high, low, close, volume = map(_number, PRICES, map(fields.get, PRICES))
     if close is None:
         raise InputError("it has no close")
     closed = fields.get("closed", True)

@@ -1,5 +1,6 @@
 """What the live feeds share: a source on its own thread, and its bars put on backtrader's lines."""
 
+import math
 import re
 import threading
 import time
@@ -63,8 +64,10 @@ class LiveFeed(bt.feed.DataBase):  # type: ignore[misc]
         self._thread: threading.Thread | None = None
         self._batch: Iterator[Bar] = iter(())
         self._heard, self._silent = time.monotonic(), False
+        self._forming_at: int | None = None  # its number
         self._zone: Zone | None = None
-        self._buffers = [getattr(self.lines, name) for name in ("datetime", *PRICES)]
+        self._buffers = list(self.lines)  # a subclass may have added some
+        self._filled = [getattr(self.lines, name) for name in ("datetime", *PRICES)]
 
     def _produce(self) -> None:
         """Runs on the source's thread, and calls `_send` until `_ended`. LIVE ends the history."""
@@ -193,10 +196,29 @@ class LiveFeed(bt.feed.DataBase):  # type: ignore[misc]
             note(f"{self.source} sends bars again.")
 
     def _place(self, bar: Bar) -> None:
-        if self.bar is not None and not self.bar.closed:
+        if len(self) - 1 == self._forming_at:
             self.backwards(force=True)  # backtrader has already made room for a new bar
-        self.bar = bar
+        self.bar, self._forming_at = bar, None if bar.closed else len(self)
         days, rest = divmod(bar.stamp, DAY)
         values = (days + EPOCH_ORDINAL + rest / DAY, *bar[2:7])
-        for line, value in zip(self._buffers, values, strict=True):
-            line[0] = value
+        for line, value in zip(self._filled, values, strict=True):
+            line.array[line._idx] = value
+
+    # backtrader's own versions of these take a third of a bar's time.
+
+    def __len__(self) -> int:
+        return int(self._buffers[0].lencount)
+
+    def forward(self, value: float = math.nan, size: int = 1) -> None:
+        for line in self._buffers * size:
+            line.set_idx(line._idx + 1)
+            line.lencount += 1
+            line.array.append(value)
+
+    def _tick_fill(self, force: bool = False) -> None:
+        if self._filters or self.bar is None:
+            super()._tick_fill(force)
+            return
+        self.tick_open, self.tick_high, self.tick_low, close, self.tick_volume = self.bar[2:7]
+        self.tick_close = self.tick_last = close
+        self.tick_openinterest = math.nan

@@ -6,6 +6,7 @@ import threading
 from collections import deque
 from typing import Any, Self
 
+import numpy as np
 from rich import box
 from rich.live import Live
 from rich.table import Table
@@ -87,9 +88,15 @@ def _clock_format(updates: list[Update]) -> str:
 def _cells(update: Update, clock: str) -> list[str]:
     bar = update.bar
     figures = (bar.close, PRICE_DIGITS), (update.signal, SIGNAL_DIGITS), (update.weight, 3)
-    cells = ["-" if math.isnan(value) else f"{value:,.{digits}g}" for value, digits in figures]
+    cells = [_figure(*each) for each in figures]
     bounds = _bounds(update.next_bar) if update.next_bar else ["" if bar.closed else "forming"]
     return [bar.time.strftime(clock), *cells, *bounds]
+
+
+def _figure(value: float, digits: int) -> str:
+    if math.isnan(value):
+        return "-"
+    return np.format_float_positional(value, digits, fractional=False, trim="-")
 
 
 def _bounds(next_bar: dict[str, Any]) -> list[str]:
@@ -100,7 +107,7 @@ def _bounds(next_bar: dict[str, Any]) -> list[str]:
     if not flips:
         return [proved, "none"]
     low, high = flips[0]
-    first = f"{low:,.{PRICE_DIGITS}g}" if high - low <= WIDEST_FLIP * abs(high) else "undecided"
+    first = _figure(low, PRICE_DIGITS) if high - low <= WIDEST_FLIP * abs(high) else "undecided"
     return [proved, first + (f" +{len(flips) - 1}" if flips[1:] else "")]
 
 

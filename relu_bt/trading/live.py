@@ -95,6 +95,14 @@ def _signals_only(kind: Any, run: "_Run") -> Any:
             self._signal, self._weight = self.decisions[0].lines
             run.resume(self.decisions[0]._stream)
 
+        def _clk_update(self) -> int:
+            # backtrader's, for one feed and in a fraction of the time.
+            clock, bars = self.lines.lines[0], len(self.data)
+            if clock.lencount < bars:
+                self.lines.forward()
+            clock[0] = self.data.lines.datetime[0]
+            return bars
+
         def clear(self) -> None:
             run.on_bar(self._signal[0], self._weight[0])
 
@@ -148,7 +156,7 @@ class _Run:
                 self._watch.update(stored.bar._asdict())
         self._feed.resume([stored.bar for stored in known])
         self._warming, self._posted = False, journal.posted_weight()
-        note(f"Resuming after {known[-1].bar.time}. {_position(known[-1])}")
+        note(f"Resuming after {known[-1].bar.time}. {self._position(known[-1])}")
         for update in journal.undelivered("output"):
             self._output(update)
             self.tick_off("output", update)
@@ -161,7 +169,9 @@ class _Run:
             if self.journal:
                 self.journal.commit()
             last = self._last
-            note(f"Warmed up on {self._warm_bars:,} bars, to {last.bar.time}. {_position(last)}")
+            note(
+                f"Warmed up on {self._warm_bars:,} bars, to {last.bar.time}. {self._position(last)}"
+            )
         self._warming = False
 
     def on_bar(self, signal: float, weight: float) -> None:
@@ -216,6 +226,15 @@ class _Run:
             weight = weight if fills.is_due(weight, held, band) else held
         return Update(bar, signal, weight)
 
+    def _position(self, update: Update) -> str:
+        """Where a run starts from: its first closed bar may be a day away."""
+        if math.isnan(update.weight):
+            return "There is no weight yet."
+        found = self._watch and self._watch.next_bar()
+        flips = ", ".join(f"{low:.9g} to {high:.9g}" for low, high in found.flips) if found else ""
+        where = f" The signal may flip at a next close of {flips}." if flips else ""
+        return f"The weight is {update.weight:g}.{where}"
+
     def _check_columns(self, bar: Bar) -> None:
         for name in self._unchecked:
             if math.isnan(getattr(bar, name)):
@@ -229,8 +248,3 @@ def _agree(stored: Update, fresh: Update) -> bool:
         math.isclose(a, b, rel_tol=1e-9, abs_tol=1e-14) or (math.isnan(a) and math.isnan(b))
         for a, b in ((stored.signal, fresh.signal), (stored.weight, fresh.weight))
     )
-
-
-def _position(update: Update) -> str:
-    known = not math.isnan(update.weight)
-    return f"The weight is {update.weight:g}." if known else "There is no weight yet."

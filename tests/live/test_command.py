@@ -51,7 +51,7 @@ def test_standard_input_after_a_history(cli, tmp_path, monkeypatch):
     lines = [strict(line) for line in outcome.out.splitlines()]
     assert (outcome.code, decided(lines)) == (0, backtested(BARS)[60:])
     assert lines[0]["next_bar"]["prices"][1] == pytest.approx(1.03 * lines[0]["close"])
-    assert "Warmed up on 60 bars, to 1999-03-30" in outcome.err
+    assert "Warmed up on 60 bars, to 1999-03-30 00:00:00. The weight is 1." in outcome.err
     assert "Skipped line 1: it is not valid JSON." in outcome.err
 
 
@@ -83,8 +83,8 @@ def test_the_table_shows_the_latest_bars_and_takes_no_markup(capsys):
     title, _, _, *rows = [" ".join(row.split()) for row in capsys.readouterr().out.splitlines()]
     assert (title, len(rows)) == ("[red]title?[2J", 15)
     assert rows[-2:] == [
-        "1999-04-27 2,602.41 0.5 1 -0.013 to infinity 2,400.5 +1",
-        "1999-04-28 2,550.37 - 0 forming",
+        "1999-04-27 2602.41 0.5 1 -0.013 to infinity 2400.5 +1",
+        "1999-04-28 2550.37 - 0 forming",
     ]
 
 

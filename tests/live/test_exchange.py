@@ -245,6 +245,7 @@ def test_a_long_outage_is_outlasted_and_retry_after_is_obeyed(serve, capsys):
         ([451], "binance refuses the request .*451", 1),
         ([None, 403], "binance refuses the request .*403", 2),
         ([500] * 50, "binance failed 7 times .*500", 7),
+        ([None, *[404] * 50], "binance failed 7 times .*404", 8),
         (["html"] * 50, "binance failed 7 times .*not JSON", 7),
         ([None, web.json_response({"code": -1121, "msg": "x"}, status=400)], "BadSymbol", 2),
     ],

@@ -48,6 +48,12 @@ def test_stock_indicators_see_what_they_see_in_a_backtest(exactbars, forming):
         assert watched(feed, exactbars=exactbars) == expected
 
 
+def test_fromdate_leaves_out_forming_bars_too():
+    start = BARS.index[30].tz_localize(None).to_pydatetime()
+    live = rb.LinesFeed(dataname=with_forming_bars(BARS), forming=True, fromdate=start)
+    assert watched(live) == watched(rb.BarsFeed(dataname=BARS.iloc[30:]))
+
+
 def test_a_resampled_feed_does_not_go_by_the_wall_clock():
     def resample(cerebro, feed):
         cerebro.resampledata(feed, timeframe=bt.TimeFrame.Minutes, compression=10)

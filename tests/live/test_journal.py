@@ -42,6 +42,25 @@ def test_a_line_that_could_not_be_written_comes_first_after_the_restart(journal)
     assert run_lines(LINES, journal=journal) == []
 
 
+def test_a_full_journal_stops_the_run_and_loses_nothing(journal, monkeypatch):
+    bars, written, claim = rb.sample("nasdaq").iloc[:300], [], Journal.claim
+
+    def on_a_full_disk(self, *identity):
+        claim(self, *identity)
+        self._db.execute("PRAGMA max_page_count = 1")  # no more than it has
+
+    def replay():
+        feed = rb.ReplayFeed(dataname=bars, name="JSON lines")
+        run_live("gain-loss", feed, written.append, journal=journal, move=None)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Journal, "claim", on_a_full_disk)
+        with pytest.raises(rb.InputError, match="disk is full"):
+            replay()
+    replay()
+    assert [(update.signal, update.weight) for update in written] == backtested(bars)[60:]
+
+
 def test_a_newer_history_file_backfills_what_was_missed(journal):
     written = run_lines(LINES[70:], history=BARS.iloc[:70], journal=journal)
     assert decided(written) == backtested(BARS)[60:]

@@ -62,17 +62,22 @@ def test_each_change_is_posted_in_order_through_faults(receiver, capsys):
     assert "SECRET" not in notes
 
 
-def test_a_receiver_that_hangs_does_not_hold_up_the_feed(receiver):
-    all_written, in_time = threading.Event(), []
+def test_a_receiver_that_hangs_holds_up_nothing_and_gets_the_latest(receiver, monkeypatch, capsys):
+    monkeypatch.setattr(webhook, "MOST_WAITING", 2)
+    all_written, in_time, written = threading.Event(), [], []
     receiver.answer = lambda: in_time.append(all_written.wait(8)) or 200
 
     def write(update):
+        written.append(json.loads(update.json()))
         if update.bar.time == BARS.index[-1]:
             all_written.set()
 
     feed = rb.ReplayFeed(dataname=BARS)
     run_live("gain-loss", feed, write, params=PERIOD, webhook=receiver.url, move=None)
     assert set(in_time) == {True}
+    assert len(receiver.posts) <= 3
+    assert receiver.posts[-2:] == changes(written)[-2:]
+    assert "2 posts behind" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("status", [302, 404])
