@@ -2,11 +2,10 @@
 
 import relu_bt as rb
 from relu_bt import features as F
+from relu_bt_strategies.model import Model  # type: ignore[import-not-found]
 
-from .model import Model
 
-
-class Certified(Model):
+class Certified(Model):  # type: ignore[misc]
     """Changes side only when no next close within `price_band` can flip the model's forecast.
 
     When it is proved long, it holds as much as keeps the downside deviation within `budget` a bar

@@ -60,8 +60,9 @@ def bounds(
         ),
     ] = 0.01,
     budget: Annotated[
-        int, typer.Option(help="The most boxes to spend on the range.", rich_help_panel=SEARCH)
-    ] = 100_000,
+        int | None,
+        typer.Option(help="The most boxes to spend on the range.", rich_help_panel=SEARCH),
+    ] = None,
 ) -> None:
     """Prove what a signal can be over a range of prices, and at which it flips.
 

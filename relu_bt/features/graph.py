@@ -72,7 +72,11 @@ class Operation:
         return [((i, end),) for i, span in enumerate(inputs) for end in span if abs(end) == np.inf]
 
     def enclose(self, interp: "Interpreter", *inputs: "Value") -> "Value":
-        """The operation on one bar, lowered for bounds: by default, the handler of its name."""
+        """The operation on one bar, for the engine: by default, the handler of its name.
+
+        In its gaps it must give some number, any number: the engine proves nothing about a point
+        at which a root or logarithm has no value, even if that value is then passed over.
+        """
         lowered: Value = getattr(interp, self.name)(*inputs)
         return lowered
 

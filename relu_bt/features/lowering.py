@@ -9,12 +9,11 @@ from itertools import pairwise
 import numpy as np
 
 from relu_bt.features.expression import Feature
-from relu_bt.features.functions import where
 from relu_bt.features.future import EPSILON, Coming, Factor, Future, Known
 from relu_bt.features.graph import Column, walk
 from relu_bt.features.history import Hold, Lag
 from relu_bt.features.pointwise import Constant
-from relu_bt.features.presence import ALWAYS, MISSING, settle
+from relu_bt.features.presence import ALWAYS, MISSING, Select, settle
 from relu_bt.features.spans import Span
 from relu_bt.kernels.jit import Floats
 from relu_bt.relaxation.handlers import OpHandler
@@ -89,7 +88,9 @@ class Lowering:
             return None
         partial = term.present is not ALWAYS
         missing = 1 - term.present
-        value = where(term.present, term.value, STAND_IN) if partial else term.value
+        value = (
+            Feature(Select(False), term.present, term.value, STAND_IN) if partial else term.value
+        )
         nodes = walk([missing, value] if partial else [value])
         inputs = [node for node in nodes if isinstance(node.op, Known | Coming | Factor)]
 

@@ -194,6 +194,9 @@ class Sqrt(Pointwise, name="sqrt"):
         for i in range(out.size):
             out[i] = np.sqrt(x[i])
 
+    def enclose(self, interp: "Interpreter", *inputs: "Value") -> "Value":
+        return interp.sqrt(interp.relu(*inputs))
+
 
 class Log(Pointwise, name="log"):
     @staticmethod
@@ -201,6 +204,9 @@ class Log(Pointwise, name="log"):
     def run(state: Floats, x: Floats, out: Floats) -> None:
         for i in range(out.size):
             out[i] = np.log(x[i])
+
+    def enclose(self, interp: "Interpreter", *inputs: "Value") -> "Value":
+        return interp.log(interp.abs(*inputs))
 
 
 class Exp(Pointwise, name="exp"):

@@ -3,7 +3,7 @@
 from relu_bt.errors import InputError
 from relu_bt.features import Feature
 from relu_bt.indicators.base import FeatureLines
-from relu_bt.risk.bands import BAR_BUDGET, bound_features
+from relu_bt.risk.bands import bound_features
 
 
 class Bounds(FeatureLines):
@@ -21,7 +21,7 @@ class Bounds(FeatureLines):
         "ranges": None,
         "order": 2,
         "tolerance": 0.01,
-        "budget": BAR_BUDGET,
+        "budget": None,
     }
 
     def features(self) -> tuple[Feature, Feature]:

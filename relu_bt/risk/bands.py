@@ -12,7 +12,7 @@ from relu_bt.features.evaluation import evaluate
 from relu_bt.features.expression import Feature
 from relu_bt.features.graph import Operation
 from relu_bt.kernels.jit import Floats
-from relu_bt.risk.prover import Prover
+from relu_bt.risk.prover import Effort, Prover
 from relu_bt.risk.scenario import Range, Scenario
 
 if TYPE_CHECKING:
@@ -29,10 +29,8 @@ class Proved(
     """One of the `FIGURES` of each bar's search. Its inputs are the prover's."""
 
     prover: Prover
-    tolerance: float | None
-    budget: int
+    effort: Effort
     figure: str
-    threads: int | None = field(compare=False)
     # The latest rows and their results, shared among the figures so that one search serves all.
     latest: list[Any] = field(compare=False)
 
@@ -42,15 +40,14 @@ class Proved(
 
     def identity(self) -> bytes:
         horizon, move = self.prover.scenario.horizon, self.prover.scenario.move
-        terms = horizon, move, self.prover.order, self.tolerance, self.budget, self.figure
+        terms = horizon, move, self.prover.order, self.effort, self.figure
         return repr(terms).encode() + self.prover.feature.key
 
     def run(self, state: Floats, *arrays: Floats) -> None:
         columns = np.array(arrays[:-1])
         asked, table = self.latest[0]
         if asked != (asked := columns.tobytes()):
-            effort = {"tolerance": self.tolerance, "budget": self.budget, "threads": self.threads}
-            table = self.prover.ends(columns.T, **effort)
+            table = self.prover.ends(columns.T, self.effort)
             self.latest[0] = asked, table
         arrays[-1][:] = table[FIGURES.index(self.figure)]
 
@@ -67,14 +64,14 @@ def bound_features(
     ranges: Mapping[str, Range] | None = None,
     order: int = 2,
     tolerance: float | None = 0.01,
-    budget: int = BAR_BUDGET,
+    budget: int | None = None,
 ) -> tuple[Feature, Feature]:
     """The lower and upper that `bound_prices` proves after each bar, as features like any other.
 
     They are missing where `feature` would be missing on every path. `budget` is for each bar.
     """
     prover = Prover(feature, Scenario.of(move, horizon, prices, ranges), order)
-    lower, upper, _ = _figures(prover, tolerance, budget, threads=1)
+    lower, upper, _ = _figures(prover, Effort(tolerance, budget, BAR_BUDGET))
     return lower, upper
 
 
@@ -88,7 +85,7 @@ def bound_history(
     ranges: Mapping[str, Range] | None = None,
     order: int = 2,
     tolerance: float | None = 0.01,
-    budget: int = BAR_BUDGET,
+    budget: int | None = None,
     threads: int | None = None,
 ) -> pd.DataFrame:
     """`bound_prices` after every bar: columns lower, upper and converged.
@@ -97,14 +94,12 @@ def bound_history(
     feature would be missing on every path, as in its warm-up.
     """
     prover = Prover(feature, Scenario.of(move, horizon, prices, ranges), order)
-    figures = _figures(prover, tolerance, budget, threads)
+    figures = _figures(prover, Effort(tolerance, budget, BAR_BUDGET, threads=threads))
     lower, upper, converged = evaluate(figures, prover.history(bars))
     return pd.DataFrame({"lower": lower, "upper": upper, "converged": converged == 1}, bars.index)
 
 
-def _figures(
-    prover: Prover, tolerance: float | None, budget: int, threads: int | None
-) -> list[Feature]:
+def _figures(prover: Prover, effort: Effort) -> list[Feature]:
     latest = [(None, None)]
-    ops = (Proved(prover, tolerance, budget, figure, threads, latest) for figure in FIGURES)
+    ops = (Proved(prover, effort, figure, latest) for figure in FIGURES)
     return [Feature(op, *prover.inputs) for op in ops]

@@ -16,10 +16,10 @@ from relu_bt.features.expression import Feature
 from relu_bt.kernels.jit import Floats
 from relu_bt.risk.flips import FLIP_BUDGET, Band, sides
 from relu_bt.risk.prices import bound_row
-from relu_bt.risk.prover import LAST_CLOSE, Prover
+from relu_bt.risk.prover import LAST_CLOSE, Effort, Prover
 from relu_bt.risk.scenario import MOST_HORIZON, Range, Scenario
 
-OUTLOOK_BUDGET = 20_000  # boxes
+OUTLOOK_BUDGET = 50_000  # boxes
 MOST_POINTS = 100_000
 
 
@@ -75,7 +75,7 @@ class Outlook:
             prover = replace(source.prover, scenario=replace(source.prover.scenario, horizon=ahead))
             with suppress(InputError):
                 row = prover.last_row(source.history)
-                b = bound_row(prover, source.history, row, source.tolerance, budget=source.budget)
+                b = bound_row(prover, source.history, row, source.effort)
                 rows.append((ahead, b.lower, b.upper, *b.attained, b.converged))
         names = ["bars_ahead", "lower", "upper", "least", "greatest", "converged"]
         return pd.DataFrame(rows, columns=names)
@@ -97,8 +97,7 @@ class Outlook:
 class _Source:
     prover: Prover
     history: dict[str, Floats]
-    tolerance: float | None
-    budget: int
+    effort: Effort
 
 
 def outlook(
@@ -112,13 +111,14 @@ def outlook(
     threshold: float = 0.0,
     order: int = 2,
     tolerance: float | None = 0.01,
-    budget: int = OUTLOOK_BUDGET,
+    budget: int | None = None,
 ) -> Outlook:
     """`bound_prices` and `flip_prices` together. The same call always gives the same result."""
     prover = Prover(signal, Scenario.of(move, horizon, prices, ranges), order)
     history = prover.history(bars)
     row = prover.last_row(history)
-    bound = bound_row(prover, history, row, tolerance, budget=budget)
+    effort = Effort(tolerance, budget, OUTLOOK_BUDGET)
+    bound = bound_row(prover, history, row, effort)
     first = prover.next_bar()
     flips = sides(
         first, row if first == prover else first.last_row(history), threshold, FLIP_BUDGET
@@ -142,7 +142,7 @@ def outlook(
         reason=bound.reason and f"{bound.reason.capitalize()}.",
         flips=flips.flips,
         above=flips.above,
-        _source=_Source(prover, history, tolerance, budget),
+        _source=_Source(prover, history, effort),
     )
 
 

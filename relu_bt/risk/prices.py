@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +15,7 @@ from relu_bt.kernels.jit import Floats
 from relu_bt.relaxation.handlers import OpHandler
 from relu_bt.relaxation.search import DEFAULT_BUDGET, Search, enclose
 from relu_bt.risk.bounds import Bound
-from relu_bt.risk.prover import LAST_CLOSE, Prover, boxes, search
+from relu_bt.risk.prover import LAST_CLOSE, Effort, Prover, boxes, search
 from relu_bt.risk.scenario import Range, Scenario
 
 Path = dict[str, Floats]  # the coming bars, by column
@@ -43,27 +42,26 @@ def bound_prices(
     order: int = 2,
     tolerance: float | None = 0.01,
     seconds: float | None = None,
-    budget: int = DEFAULT_BUDGET,
+    budget: int | None = None,
     handlers: Iterable[OpHandler] = (),
 ) -> PriceBound:
     """The range of `feature`, `horizon` bars after the last, over every path of closes.
 
     Each close lies within `move` (0.03 by default) of the one before, or else within `prices`.
     `ranges` gives the coming open, high, low or volume, if the feature reads them. Paths on which
-    the feature is missing are left out. The other options are those of `bound`.
+    the feature is missing are left out. The other options are those of `bound`, but the default
+    budget is smaller for a large feature or a long horizon.
     """
     prover = Prover(feature, Scenario.of(move, horizon, prices, ranges), order, tuple(handlers))
     history = prover.history(bars)
-    row = prover.last_row(history)
-    return bound_row(prover, history, row, tolerance, seconds=seconds, budget=budget)
+    effort = Effort(tolerance, budget, DEFAULT_BUDGET, seconds)
+    return bound_row(prover, history, prover.last_row(history), effort)
 
 
-def bound_row(
-    prover: Prover, history: Path, row: Floats, tolerance: float | None, **effort: Any
-) -> PriceBound:
+def bound_row(prover: Prover, history: Path, row: Floats, effort: Effort) -> PriceBound:
     """The bound after the last bar of `history`, which `row` describes."""
     for case, _ in prover.cases(row[None]):
-        found = search(case, row[None], tolerance=tolerance, **effort)
+        found = search(case, row[None], effort)
         if not math.isnan(found.lower.item()):
             break
     else:
@@ -83,7 +81,8 @@ def bound_row(
     attained = values[ends].tolist()
 
     def is_tight(least: float, most: float) -> bool:
-        return upper - lower <= (1 + (tolerance or 0)) * (most - least) < math.inf
+        allowed = (1 + (effort.tolerance or 0)) * (most - least)
+        return upper - lower <= allowed < math.inf or (lower, upper) == (least, most)
 
     # Rounding a path to prices can carry it over a jump. The engine also allows for rounding alone.
     converged = is_tight(*attained) or (
@@ -98,7 +97,7 @@ def bound_row(
         others.pop("close"),
         converged,
         found.boxes.item(),
-        _reason(found, partial, converged or tolerance is None),
+        _reason(found, partial, converged or effort.tolerance is None),
         others,
     )
 

@@ -1,14 +1,13 @@
 """Runs the engine on a feature under a scenario, for one bar or many."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 
-from relu_bt.errors import InputError, whole
+from relu_bt.errors import InputError, finite, whole
 from relu_bt.features.evaluation import Stream, Table, evaluate
 from relu_bt.features.expression import Feature
 from relu_bt.features.future import Future
@@ -17,10 +16,34 @@ from relu_bt.features.lowering import Case, Lowering, lowering
 from relu_bt.kernels.jit import Floats
 from relu_bt.relaxation import search as engine
 from relu_bt.relaxation.handlers import OpHandler
+from relu_bt.relaxation.program import Ints, Program
 from relu_bt.risk.scenario import Scenario
 
-WITNESS_BUDGET = 2_000  # boxes in which to find a path on which a feature has a value
+USUAL_SIZE = 20_000  # about that of a network with two layers of 32, on one bar
+LEAST_BUDGET = 20
 LAST_CLOSE, LEAST_CLOSE, MOST_CLOSE = -3, -2, -1  # the end of every row
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How hard to search on each bar. Without a `budget`, a large program gets fewer boxes."""
+
+    tolerance: float | None
+    budget: int | None
+    usual_budget: int
+    seconds: float | None = None
+    threads: int | None = field(default=1, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.tolerance is not None:
+            finite("tolerance", self.tolerance, least=0)
+        if self.budget is not None:
+            whole("budget", self.budget)
+
+    def boxes(self, program: Program) -> int:
+        size = program.n_slots * (program.n_inputs + program.n_relaxed)  # about a box's cost
+        scaled = self.usual_budget * USUAL_SIZE // max(size, USUAL_SIZE)
+        return self.budget or max(scaled, LEAST_BUDGET)
 
 
 @dataclass(frozen=True)
@@ -91,7 +114,7 @@ class Prover:
         pairs = zip(self.lowering.columns, ends, strict=True)
         return {name: (least, most) for name, (least, most) in pairs} | {"close": (low, high)}
 
-    def cases(self, rows: Floats) -> Iterator[tuple[Case, Any]]:
+    def cases(self, rows: Floats) -> Iterator[tuple[Case, Ints]]:
         """As `Lowering.cases`, without the rows on which a range is missing or upside down."""
         ends = np.delete(rows[:, len(self.lowering.known) :], LAST_CLOSE, axis=1)
         usable = np.isfinite(ends).all(axis=1) & (ends[:, ::2] <= ends[:, 1::2]).all(axis=1)
@@ -99,11 +122,11 @@ class Prover:
         for case, some in self.lowering.cases(rows[numbers, :LAST_CLOSE]):
             yield case, numbers[some]
 
-    def ends(self, rows: Floats, **effort: Any) -> Floats:
+    def ends(self, rows: Floats, effort: Effort) -> Floats:
         """Rows lower, upper and converged. NaN where the feature is missing on every path."""
         table = np.full((3, len(rows)), np.nan)
         for case, numbers in self.cases(rows):
-            found = search(case, rows[numbers], **effort)
+            found = search(case, rows[numbers], effort)
             table[:, numbers] = found.lower[:, 0], found.upper[:, 0], found.converged[:, 0]
         table[2, np.isnan(table[0])] = np.nan
         return table
@@ -124,19 +147,18 @@ def boxes(case: Case, rows: Floats) -> tuple[Floats, Floats]:
     return case.boxes(rows[:, :LAST_CLOSE])
 
 
-def search(case: Case, rows: Floats, threads: int | None = None, **effort: Any) -> engine.Search:
+def search(case: Case, rows: Floats, effort: Effort) -> engine.Search:
     """Over the paths on which the feature has a value. The bounds are NaN if there is none."""
     low, high = boxes(case, rows)
+    run = partial(engine.search, budget=effort.boxes(case.value), threads=effort.threads)
     if case.absent is None:
-        return engine.search(case.value, low, high, threads=threads, **effort)
-    some = engine.search(
-        case.absent, low, high, threshold=0.5, budget=WITNESS_BUDGET, threads=threads
-    )
+        return run(case.value, low, high, effort.tolerance, seconds=effort.seconds)
+    some = run(case.absent, low, high, threshold=0.5)
     # A value that one path attains stands in for those that are missing: the range stays the same.
     witness = some.attained_at[:, 0, 0]
     stand_in = engine.evaluate(case.value, witness)[:, 0]
     low[:, -1] = high[:, -1] = np.where(np.isfinite(stand_in), stand_in, 0.0)
-    found = engine.search(case.value, low, high, threads=threads, **effort)
+    found = run(case.value, low, high, effort.tolerance, seconds=effort.seconds)
     stood_in = engine.evaluate(case.absent, found.attained_at) != 0
     never = some.lower > 0.5
     return replace(

@@ -11,7 +11,7 @@ from relu_bt.features.evaluation import Stream, Table
 from relu_bt.features.expression import Feature
 from relu_bt.risk.bands import BAR_BUDGET
 from relu_bt.risk.flips import Sides, sides
-from relu_bt.risk.prover import Prover, columns_of, last_values, search
+from relu_bt.risk.prover import Effort, Prover, columns_of, last_values, search
 from relu_bt.risk.scenario import Range, Scenario
 
 
@@ -46,7 +46,7 @@ class Watch:
     ) -> None:
         self._prover = Prover(signal, Scenario.of(move, 1, None, ranges))
         self._threshold, self._budget = finite("threshold", threshold), whole("budget", budget)
-        self._tolerance = tolerance
+        self._effort = Effort(tolerance, budget, budget)
         self._stream = Stream(*self._prover.inputs)
         self._row = [math.nan] * len(self._prover.inputs)
         self.columns = self._stream.columns  # that a bar must have
@@ -65,7 +65,7 @@ class Watch:
         """None while the signal would be missing at every price, as in its warm-up."""
         row = np.array(self._row)
         for case, _ in self._prover.cases(row[None]):
-            found = search(case, row[None], tolerance=self._tolerance, budget=self._budget)
+            found = search(case, row[None], self._effort)
             lower, upper = found.lower.item(), found.upper.item()
             if math.isnan(lower):
                 break
