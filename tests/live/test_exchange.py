@@ -74,6 +74,12 @@ def running(feed, **options):
             run.result()
 
 
+def begin(journal, source, rows):
+    """As if an earlier run had seen these rows."""
+    earlier = rb.ReplayFeed(dataname=table_of(rows), name=source)
+    run_live("gain-loss", earlier, lambda update: None, params=PERIOD, journal=journal, move=None)
+
+
 def stored(journal):
     rows = query(journal, "SELECT stamp / 1000, open, high, low, close, volume FROM bars")
     return [list(row) for row in rows]
@@ -166,8 +172,7 @@ def test_each_exchange_is_paged_to_the_end_of_what_it_has(serve, tmp_path, capsy
     whole = recent_candles(2600)
     rows = whole[:200] + whole[900:]  # no trades for longer than two pages
     server, journal = serve(rows, now=len(rows) - 1), tmp_path / "run.db"
-    earlier = rb.ReplayFeed(dataname=table_of(rows[:10]), name=f"{name}:BTC/USDT 1m")
-    run_live("gain-loss", earlier, lambda update: None, params=PERIOD, journal=journal, move=None)
+    begin(journal, f"{name}:BTC/USDT 1m", rows[:10])
     with running(feed_for(server, name), journal=journal) as (_, reach):
         reach(rows[-1][0])
     served = rows[:10] + rows[-720:] if name == "kraken" else rows
@@ -178,11 +183,11 @@ def test_each_exchange_is_paged_to_the_end_of_what_it_has(serve, tmp_path, capsy
 
 def test_bybit_weeks_start_on_monday_although_ccxt_rounds_to_thursday(serve, tmp_path):
     rows, journal = candles(40, step=7 * 1440 * MINUTE), tmp_path / "run.db"
-    server = serve(rows, now=39)
-    feed = feed_for(server, "bybit", timeframe="1w", history=30)
+    begin(journal, "bybit:BTC/USDT 1w", rows[:10])
+    feed = feed_for(serve(rows, now=39), "bybit", timeframe="1w")
     with running(feed, journal=journal) as (_, reach):
         reach(rows[-1][0])
-    assert stored(journal) == rows[9:39]
+    assert stored(journal) == rows[:39]
 
 
 def test_months_of_unequal_length_are_neither_skipped_nor_gaps(serve, tmp_path, capsys):
