@@ -11,6 +11,7 @@ from functools import reduce
 from itertools import count
 from operator import mul
 
+from relu_bt.errors import InputError
 from relu_bt.features import functions
 from relu_bt.features.expression import Feature, apply, as_feature
 from relu_bt.features.graph import Operation, walk
@@ -18,6 +19,7 @@ from relu_bt.features.spans import ANYTHING, Span
 
 EPSILON = sys.float_info.epsilon  # twice the relative error of one rounding
 SHALLOW = 64  # levels of an expression that are safe to recurse through
+MOST_READS = 30_000  # of one part's value on one bar by another part
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ class Future:
         self._values: dict[tuple[Feature, int], Feature] = {}
         self._spans: dict[Feature, Span] = {}
         self._bar_of_close: dict[Feature, int] = {}
-        self._serials = count()
+        self._serials, self._reads = count(), count()
 
     def unroll(self, feature: Feature, horizon: int) -> Feature:
         for node in walk([feature]):
@@ -81,6 +83,11 @@ class Future:
         return self.at(feature, horizon)
 
     def at(self, x: Feature, bar: int) -> Feature:
+        if next(self._reads) > MOST_READS:
+            raise InputError(
+                f"The feature is too large to bound so far ahead: it takes over {MOST_READS:,} "
+                "steps to write out. Shorten the horizon."
+            )
         if bar <= 0:
             return self.known(x.lag(-bar))
         if (x, bar) not in self._values:

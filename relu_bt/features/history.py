@@ -35,33 +35,35 @@ class Sum(Operation, name="sum", form="{0}.sum({op.length})"):
         return windows.sum_state(self.length)
 
     def unroll(self, future: "Future", bar: int, *inputs: "Feature") -> "Feature":
-        """In any order of summation, each term is rounded fewer than `length` times."""
-        (x,) = inputs
-        total = future.rounded(future.at(x, bar), self.length)
+        """In any order of summation, each term is rounded fewer than `length` times.
+
+        Terms of one sign then have a sum with such a relative error. The past's has two: that of
+        its own sum, and that of the whole.
+        """
+        (x,), length = inputs, self.length
+        one_sign = future.span(x).least >= 0
+
+        def rounded(value: "Feature", times: int) -> "Feature":
+            return value if one_sign else future.rounded(value, times)
+
+        def past(values: "Feature", taken: int) -> "Feature":
+            known = future.known(values.sum(length - taken).hold(), least=0.0)
+            return rounded(known, 2 * length)
+
+        total = rounded(future.at(x, bar), length)
         count = future.constant(1)  # of the valid values from an earlier coming bar to this one
         for earlier in range(bar - 1, 0, -1):
             value = future.at(x, earlier)
             count += future.present(value)
-            inside = future.present(value) & (count <= self.length)
-            total += future.where(inside, future.rounded(value, self.length), 0)
-        past = future.constant(0)
-        for taken in range(min(bar, self.length - 1), 0, -1):
-            past = future.where(count > taken, past, self._past(future, x, taken))
-        return total + past
+            inside = future.present(value) & (count <= length)
+            total += future.where(inside, rounded(value, length), 0)
 
-    def _past(self, future: "Future", x: "Feature", taken: int) -> "Feature":
-        """What is left of the window beside `taken` coming values.
-
-        The positive and the negative values are summed apart, so that each error is relative.
-        """
-
-        def part(values: "Feature") -> "Feature":
-            known = future.known(values.sum(self.length - taken).hold(), least=0.0)
-            return future.rounded(known, 2 * self.length)
-
-        if future.span(x).least >= 0:
-            return part(x)
-        return part(future.apply(Relu(), x)) - part(future.apply(Relu(), -x))
+        gains, losses = future.apply(Relu(), x), future.apply(Relu(), -x)
+        rest = future.constant(0)
+        for taken in range(min(bar, length - 1), 0, -1):
+            part = past(x, taken) if one_sign else past(gains, taken) - past(losses, taken)
+            rest = future.where(count > taken, rest, part)
+        return future.rounded(total + rest, 2 * length) if one_sign else total + rest
 
 
 @dataclass(frozen=True)

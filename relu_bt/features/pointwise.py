@@ -13,6 +13,7 @@ from relu_bt.features.graph import Operation
 from relu_bt.features.spans import Gap, Span, kind_of
 from relu_bt.kernels.jit import Floats, kernel
 from relu_bt.kernels.windows import REGISTERS
+from relu_bt.relaxation.program import MAX
 
 if TYPE_CHECKING:
     from relu_bt.features.expression import Feature
@@ -151,6 +152,28 @@ class Relu(Pointwise, name="relu"):
     def run(state: Floats, x: Floats, out: Floats) -> None:
         for i in range(out.size):
             out[i] = 0.0 if x[i] <= 0 else x[i]
+
+    def unroll(self, future: "Future", bar: int, *inputs: "Feature") -> "Feature":
+        x = future.at(inputs[0], bar)
+        match x.op, x.inputs:
+            case Negate(), (gain,):
+                return future.apply(NegativePart(), gain)
+            case Subtract(), (target, gain) if isinstance(target.op, Constant):
+                return future.apply(NegativePart(), gain - target)
+        return future.apply(self, x)
+
+
+class NegativePart(Pointwise, name="negative_part", listed=False):
+    """relu(-x) as relu(x) - x, so that a gain and a loss share one relaxation and can cancel."""
+
+    @staticmethod
+    def run(state: Floats, x: Floats, out: Floats) -> None:
+        np.maximum(-x, 0.0, out=out)
+
+    def enclose(self, interp: "Interpreter", *inputs: "Value") -> "Value":
+        (x,) = inputs
+        # MAX takes its range from two operands, and its form from an equal third.
+        return interp.elementwise(MAX, interp.neg(x), 0.0, interp.sub(interp.relu(x), x))
 
 
 @dataclass(frozen=True)

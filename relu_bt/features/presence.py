@@ -34,10 +34,7 @@ MISSING = Term(NOTHING, missing, NEVER)
 
 @dataclass(frozen=True)
 class Select(Where, name="select", form=Where.form, arity=3, listed=False):
-    """A `where` whose range stays within its branches', which a sum of products does not.
-
-    The engine's MAX takes its range from two operands, and its form from an equal third.
-    """
+    """A `where` whose range stays within its branches', as a sum of products' does not."""
 
     unbounded: bool  # a product with 0 does not pass over an infinity
 

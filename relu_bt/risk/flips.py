@@ -10,7 +10,9 @@ import pandas as pd
 
 from relu_bt.errors import finite, whole
 from relu_bt.features.expression import Feature
+from relu_bt.features.spans import ANYTHING
 from relu_bt.kernels.jit import Floats
+from relu_bt.notes import note
 from relu_bt.relaxation.handlers import OpHandler
 from relu_bt.relaxation.search import enclose
 from relu_bt.risk.prover import LEAST_CLOSE, MOST_CLOSE, Prover, boxes
@@ -22,6 +24,8 @@ ROUNDS = 16  # that share the budget, so that a hopeless stretch cannot starve a
 # Widths of a piece, as a share of the price. A crossing can touch a few pieces, and must fit in a
 # millionth. With the same side on either hand there may be no crossing, and it pays to look closer.
 ACROSS, BESIDE = 2.5e-7, 1e-13
+
+UNFINISHED = "the search for flips ran out of boxes, so a bracket may be wider than need be"
 
 ABOVE, BELOW, OPEN, MISSING = "above", "below", "open", "missing"
 
@@ -36,6 +40,7 @@ class Piece(NamedTuple):
 class Sides(NamedTuple):
     flips: list[tuple[float, float]]
     above: list[bool | None]  # before, between and after the flips; None where there is no room
+    finished: bool  # or else the budget ran out
 
 
 def flip_prices(
@@ -57,7 +62,10 @@ def flip_prices(
     missing, or takes its side from another column in `ranges` is one wide bracket.
     """
     prover = Prover(signal, Scenario.of(move, 1, prices, ranges), order, tuple(handlers))
-    return sides(prover, prover.last_row(prover.history(bars)), threshold, budget).flips
+    found = sides(prover, prover.last_row(prover.history(bars)), threshold, budget)
+    if not found.finished:
+        note(f"{UNFINISHED.capitalize()}.")
+    return found.flips
 
 
 class Band:
@@ -65,6 +73,7 @@ class Band:
 
     def __init__(self, prover: Prover, row: Floats) -> None:
         self._case = next((case for case, _ in prover.cases(row[None])), None)
+        self.has_gaps = not self._case or self._case.absent is not None
         if self._case:
             self._box = np.array(boxes(self._case, row[None]))
 
@@ -83,19 +92,27 @@ class Band:
         return lower[:, 0], upper[:, 0], maybe[:, 0]
 
 
-def sides(prover: Prover, row: Floats, threshold: float, budget: int) -> Sides:
+def sides(
+    prover: Prover,
+    row: Floats,
+    threshold: float,
+    budget: int,
+    proved: tuple[float, float] = ANYTHING,
+) -> Sides:
+    """A range already `proved` for the next bar may settle the question without a search."""
     threshold, budget = finite("threshold", threshold), whole("budget", budget)
     band = Band(prover, row)
-    pieces = [Piece(row[LEAST_CLOSE], row[MOST_CLOSE], OPEN)]
+    side = _side(*proved, band.has_gaps, threshold)
+    pieces = [Piece(row.item(LEAST_CLOSE), row.item(MOST_CLOSE), side)]
     least_price = 1e-9 * max(map(abs, row[LEAST_CLOSE:]))  # a millionth of 0 is out of reach
     share = max(budget // (ROUNDS * PARTS), 2)
-    chosen = [0]
+    chosen = [0] if side == OPEN else []
     while chosen and budget > 0:
         budget -= PARTS * len(chosen)
         parts = dict(zip(chosen, _cut([pieces[i] for i in chosen], band, threshold), strict=True))
         pieces = _joined(part for i, piece in enumerate(pieces) for part in parts.get(i, [piece]))
         chosen = _worth_cutting(pieces, least_price)[:share]
-    return _within(pieces, *prover.ranges(row)["close"])
+    return Sides(*_within(pieces, *prover.ranges(row)["close"]), finished=not chosen)
 
 
 def _cut(pieces: list[Piece], band: Band, threshold: float) -> list[list[Piece]]:
@@ -155,7 +172,9 @@ def _worth_cutting(pieces: Sequence[Piece], least_price: float) -> list[int]:
     return [i for _, _, i in sorted(ranked)]
 
 
-def _within(pieces: Sequence[Piece], low: float, high: float) -> Sides:
+def _within(
+    pieces: Sequence[Piece], low: float, high: float
+) -> tuple[list[tuple[float, float]], list[bool | None]]:
     """The brackets that reach into the range asked for, which the search exceeds by rounding."""
     flips: list[tuple[float, float]] = []
     above: list[bool | None] = [None]
@@ -167,4 +186,4 @@ def _within(pieces: Sequence[Piece], low: float, high: float) -> Sides:
         else:
             flips.append((max(run[0].start, low), min(run[-1].end, high)))
             above.append(None)
-    return Sides(flips, above)
+    return flips, above

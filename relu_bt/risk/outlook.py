@@ -14,7 +14,7 @@ from relu_bt.errors import InputError, whole
 from relu_bt.features.evaluation import Stream, evaluate
 from relu_bt.features.expression import Feature
 from relu_bt.kernels.jit import Floats
-from relu_bt.risk.flips import FLIP_BUDGET, Band, sides
+from relu_bt.risk.flips import FLIP_BUDGET, UNFINISHED, Band, sides
 from relu_bt.risk.prices import bound_row
 from relu_bt.risk.prover import LAST_CLOSE, Effort, Prover
 from relu_bt.risk.scenario import MOST_HORIZON, Range, Scenario
@@ -119,10 +119,12 @@ def outlook(
     row = prover.last_row(history)
     effort = Effort(tolerance, budget, OUTLOOK_BUDGET)
     bound = bound_row(prover, history, row, effort)
-    first = prover.next_bar()
-    flips = sides(
-        first, row if first == prover else first.last_row(history), threshold, FLIP_BUDGET
-    )
+    if horizon == 1:
+        flips = sides(prover, row, threshold, FLIP_BUDGET, (bound.lower, bound.upper))
+    else:
+        first = prover.next_bar()
+        flips = sides(first, first.last_row(history), threshold, FLIP_BUDGET)
+    reason = "; ".join(filter(None, [bound.reason, None if flips.finished else UNFINISHED]))
     others = prover.ranges(row)
     return Outlook(
         time=bars.index[-1],
@@ -139,7 +141,7 @@ def outlook(
         attained_at=bound.attained_at,
         attained_with=bound.attained_with,
         converged=bound.converged,
-        reason=bound.reason and f"{bound.reason.capitalize()}.",
+        reason=f"{reason.capitalize()}." if reason else None,
         flips=flips.flips,
         above=flips.above,
         _source=_Source(prover, history, effort),

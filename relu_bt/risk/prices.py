@@ -12,11 +12,14 @@ from relu_bt.features.evaluation import evaluate
 from relu_bt.features.expression import Feature
 from relu_bt.features.lowering import Case
 from relu_bt.kernels.jit import Floats
+from relu_bt.relaxation import search as engine
 from relu_bt.relaxation.handlers import OpHandler
-from relu_bt.relaxation.search import DEFAULT_BUDGET, Search, enclose
+from relu_bt.relaxation.search import DEFAULT_BUDGET, Search
 from relu_bt.risk.bounds import Bound
 from relu_bt.risk.prover import LAST_CLOSE, Effort, Prover, boxes, search
 from relu_bt.risk.scenario import Range, Scenario
+
+GAP_BUDGET = 100  # boxes in which to prove that a feature is never missing
 
 Path = dict[str, Floats]  # the coming bars, by column
 
@@ -89,7 +92,7 @@ def bound_row(prover: Prover, history: Path, row: Floats, effort: Effort) -> Pri
         found.converged.item() and not is_tight(*found.attained[0, 0].tolist())
     )
     others = {name: (paths[ends[0]][name], paths[ends[1]][name]) for name in paths[0]}
-    partial = case.absent is not None and enclose(case.absent, low, high)[1].item() > 0
+    partial = case.absent and engine.search(case.absent, low, high, budget=GAP_BUDGET).upper.item()
     return PriceBound(
         lower,
         upper,
@@ -97,7 +100,7 @@ def bound_row(prover: Prover, history: Path, row: Floats, effort: Effort) -> Pri
         others.pop("close"),
         converged,
         found.boxes.item(),
-        _reason(found, partial, converged or effort.tolerance is None),
+        _reason(found, bool(partial), converged or effort.tolerance is None),
         others,
     )
 

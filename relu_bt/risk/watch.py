@@ -10,7 +10,7 @@ from relu_bt.errors import finite, whole
 from relu_bt.features.evaluation import Stream, Table
 from relu_bt.features.expression import Feature
 from relu_bt.risk.bands import BAR_BUDGET
-from relu_bt.risk.flips import Sides, sides
+from relu_bt.risk.flips import sides
 from relu_bt.risk.prover import Effort, Prover, columns_of, last_values, search
 from relu_bt.risk.scenario import Range, Scenario
 
@@ -69,10 +69,9 @@ class Watch:
             lower, upper = found.lower.item(), found.upper.item()
             if math.isnan(lower):
                 break
-            if case.absent is None and not lower <= self._threshold < upper:
-                flips = Sides([], [lower > self._threshold])
-            else:
-                flips = sides(self._prover, row, self._threshold, self._budget)
+            flips, above, _ = sides(
+                self._prover, row, self._threshold, self._budget, (lower, upper)
+            )
             prices = self._prover.ranges(row)["close"]
-            return NextBar(prices, lower, upper, found.converged.item(), *flips)
+            return NextBar(prices, lower, upper, found.converged.item(), flips, above)
         return None
