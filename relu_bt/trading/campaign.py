@@ -1,0 +1,126 @@
+"""Seeing a sweep's jobs through: what is left to do, where it runs, and how far it has come."""
+
+import sys
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from relu_bt.errors import whole
+from relu_bt.notes import note
+from relu_bt.trading.row_files import check_destination, write_rows
+from relu_bt.trading.scoring import Rows, Scorer, figure_names
+from relu_bt.trading.study import Study
+from relu_bt.trading.workers import Jobs, run_locally
+
+MOST_WORKERS = 1024
+NOTE_SECONDS = 30  # between notes of progress, where there is no terminal for a bar
+
+
+@dataclass(frozen=True)
+class Campaign:
+    workers: int | None
+    scheduler: str | None
+    out: Path | None
+
+    @classmethod
+    def of(
+        cls, workers: int | None, scheduler: str | None, out: str | PathLike[str] | None
+    ) -> Self:
+        return cls(
+            None if workers in (None, -1) else whole("workers", workers, 1, MOST_WORKERS),
+            scheduler,
+            None if out is None else check_destination(out),
+        )
+
+    def run(self, studies: Sequence[Study]) -> pd.DataFrame:
+        """The figures and the error of each job."""
+        scorer, order = Scorer(studies, figure_names()), studies[0].order()
+        jobs = (len(order) * np.arange(len(studies))[:, None] + order).ravel()
+        figures = np.empty((len(jobs), len(scorer.names)))
+        finished, errors = np.zeros(len(jobs), bool), np.full(len(jobs), None)
+
+        def take(rows: Rows) -> None:
+            figures[rows.jobs], finished[rows.jobs] = rows.figures, True
+            errors[list(rows.errors)] = list(rows.errors.values())
+
+        journal = None
+        if self.out is not None:
+            from relu_bt.trading.journal import Journal
+
+            journal = Journal(self._partial, scorer)
+            take(journal.resume())
+            if finished.any():
+                note(f"Resuming: {finished.sum():,} of {len(jobs):,} rows are in {journal.path}.")
+        try:
+            batches = self._batches(scorer, jobs[~finished[jobs]])
+            with _progress(int(finished.sum()), len(jobs)) as advance, closing(batches):
+                for rows in batches:
+                    if journal:
+                        journal.append(rows)
+                    take(rows)
+                    advance(len(rows.jobs))
+        except BaseException:
+            self._say_what_is_kept(int((finished & pd.isna(errors)).sum()), len(jobs))
+            raise
+        table = pd.DataFrame(figures, columns=list(scorer.names), copy=False)
+        table["error"] = pd.Series(errors, dtype=object)
+        return table
+
+    def save(self, rows: pd.DataFrame) -> None:
+        if self.out is not None:
+            write_rows(rows, self.out)
+            self._partial.unlink(missing_ok=True)
+
+    @property
+    def _partial(self) -> Path:
+        return Path(f"{self.out}.partial")
+
+    def _batches(self, scorer: Scorer, jobs: Jobs) -> Generator[Rows, None, None]:
+        if self.scheduler is None:
+            yield from run_locally(scorer, jobs, self.workers)
+        elif len(jobs):
+            from relu_bt.trading.cluster import run_on_cluster
+
+            yield from run_on_cluster(scorer, jobs, self.scheduler)
+
+    def _say_what_is_kept(self, count: int, total: int) -> None:
+        if self.out is None:
+            if count:
+                note("Stopped. A sweep keeps its rows, and resumes, when it has a file: --out.")
+        elif count:
+            note(
+                f"{count:,} of {total:,} rows are kept in {self._partial}. Run it again to resume."
+            )
+        else:
+            self._partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def _progress(done: int, total: int) -> Iterator[Callable[[int], None]]:
+    if sys.stderr.isatty():
+        from rich.console import Console
+        from rich.progress import MofNCompleteColumn, Progress
+
+        columns = *Progress.get_default_columns(), MofNCompleteColumn()
+        console = Console(stderr=True)
+        with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+            task = bar.add_task("Sweeping", total=total, completed=done)
+            yield lambda count: bar.advance(task, count)
+        return
+    noted = time.monotonic()
+
+    def advance(count: int) -> None:
+        nonlocal done, noted
+        done += count
+        if time.monotonic() - noted > NOTE_SECONDS:
+            noted = time.monotonic()
+            note(f"Swept {done:,} of {total:,}.")
+
+    yield advance
