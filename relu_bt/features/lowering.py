@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -56,6 +57,7 @@ class Lowering:
         order: int,
         handlers: tuple[OpHandler, ...],
     ) -> None:
+        self._recipe = feature, horizon, move, order, handlers
         self._root = Future(move).unroll(feature, horizon)
         self._move, self._order, self._handlers = move or 0.0, order, handlers
         self._leaves = [node for node in walk([self._root]) if not node.inputs]
@@ -67,6 +69,9 @@ class Lowering:
         # Prices seldom change sign, and knowing theirs settles most divisions.
         self._signed = np.array([*map(_is_price, self.known), *[True, True] * len(self.columns)])
         self._case = lru_cache(maxsize=256)(self._lower)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Lowering, self._recipe
 
     def cases(self, rows: Floats) -> Iterator[tuple[Case, list[int]]]:
         """Each case with the numbers of its rows. On other rows the feature is always missing."""
@@ -141,7 +146,7 @@ class Lowering:
         return len(self._signed) + len(constants) - 2, len(self._signed) + len(constants) - 1
 
 
-lowering = lru_cache(maxsize=64)(Lowering)
+lowering = lru_cache(maxsize=32)(Lowering)
 
 
 def _is_price(known: Feature) -> bool:

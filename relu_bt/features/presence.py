@@ -34,7 +34,7 @@ MISSING = Term(NOTHING, missing, NEVER)
 
 @dataclass(frozen=True)
 class Select(Where, name="select", form=Where.form, arity=3, listed=False):
-    """A `where` whose range stays within its branches', as a sum of products' does not."""
+    """A `where` whose range stays within those of its branches, even while it is undecided."""
 
     unbounded: bool  # a product with 0 does not pass over an infinity
 

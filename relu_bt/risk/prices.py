@@ -76,11 +76,11 @@ def bound_row(prover: Prover, history: Path, row: Floats, effort: Effort) -> Pri
 
     low, high = boxes(case, row[None])
     points = [point for point in found.attained_at[0, 0] if not np.isnan(point).any()]
-    if not found.converged.item():
+    if not (points and found.converged.item()):
         points += [low[0], low[0] / 2 + high[0] / 2, high[0]]
     paths = [_path(prover, case, row, point) for point in points]
     values = np.array([_value_after(prover.feature, history, path) for path in paths])
-    ends = [np.argmin(np.where(np.isnan(values), np.inf, side * values)) for side in (1, -1)]
+    ends = [np.argsort(side * values)[0] for side in (1, -1)]  # NaN sorts last
     attained = values[ends].tolist()
 
     def is_tight(least: float, most: float) -> bool:
@@ -88,9 +88,8 @@ def bound_row(prover: Prover, history: Path, row: Floats, effort: Effort) -> Pri
         return upper - lower <= allowed < math.inf or (lower, upper) == (least, most)
 
     # Rounding a path to prices can carry it over a jump. The engine also allows for rounding alone.
-    converged = is_tight(*attained) or (
-        found.converged.item() and not is_tight(*found.attained[0, 0].tolist())
-    )
+    by_rounding = found.converged.item() and not is_tight(*found.attained[0, 0].tolist())
+    converged = is_tight(*attained) or (by_rounding and not math.isnan(attained[0]))
     others = {name: (paths[ends[0]][name], paths[ends[1]][name]) for name in paths[0]}
     partial = case.absent and engine.search(case.absent, low, high, budget=GAP_BUDGET).upper.item()
     return PriceBound(
@@ -114,7 +113,7 @@ def _path(prover: Prover, case: Case, row: Floats, point: Floats) -> Path:
         return np.array([otherwise if i is None else point[i] for i in places]).clip(low, high)
 
     close = row[LAST_CLOSE]
-    path = {name: column(name, np.nan_to_num(close), *x) for name, x in prover.ranges(row).items()}
+    path = {name: column(name, close, *x) for name, x in prover.ranges(row).items()}
     if move is not None and horizon > 1:
         path["close"] = np.cumprod([close, *(1 + column("change", 0.0, -move, move))])[1:]
     return path

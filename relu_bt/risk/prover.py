@@ -63,7 +63,7 @@ class Prover:
             )
         whole("order", self.order)
 
-    @property
+    @cached_property
     def lowering(self) -> Lowering:
         # For one bar, the close itself is the simplest unknown.
         horizon, move = self.scenario.horizon, self.scenario.move
