@@ -21,6 +21,7 @@ from relu_bt.risk.scenario import Scenario
 
 USUAL_SIZE = 20_000  # about that of a network with two layers of 32, on one bar
 LEAST_BUDGET = 20
+WITNESS_BUDGET = 2_000  # boxes in which to find a path on which a feature has a value
 LAST_CLOSE, LEAST_CLOSE, MOST_CLOSE = -3, -2, -1  # the end of every row
 
 
@@ -150,10 +151,11 @@ def boxes(case: Case, rows: Floats) -> tuple[Floats, Floats]:
 def search(case: Case, rows: Floats, effort: Effort) -> engine.Search:
     """Over the paths on which the feature has a value. The bounds are NaN if there is none."""
     low, high = boxes(case, rows)
-    run = partial(engine.search, budget=effort.boxes(case.value), threads=effort.threads)
+    budget = effort.boxes(case.value)
+    run = partial(engine.search, budget=budget, threads=effort.threads)
     if case.absent is None:
         return run(case.value, low, high, effort.tolerance, seconds=effort.seconds)
-    some = run(case.absent, low, high, threshold=0.5)
+    some = run(case.absent, low, high, threshold=0.5, budget=min(budget, WITNESS_BUDGET))
     # A value that one path attains stands in for those that are missing: the range stays the same.
     witness = some.attained_at[:, 0, 0]
     stand_in = engine.evaluate(case.value, witness)[:, 0]
