@@ -1,186 +1,241 @@
-"""The backward pass: a tighter bound on one side of one slot, and which unknown to split.
+"""The backward pass: upper bounds on 16 signed forms at once, one in each lane.
 
-Where a ReLU's symbol has a negative weight, its least value -1 is far from the truth almost
-everywhere. The inequality relu(z) >= slope * z, valid for any slope in [0, 1], replaces the symbol
-by earlier ones. A share of any weight may go to the symbol's polynomial instead. Every choice of
-slopes and shares gives a proof; a few gradient steps look for a good one.
+A form alone bounds each ReLU's symbol by -1 and 1, which is far from the truth almost everywhere.
+Under a negative weight, relu(z) >= slope * z replaces the symbol by earlier ones, for any slope in
+[0, 1]. Every choice of slopes gives a proof, and a few gradient steps look for a good one. The
+other symbols may then give way to their polynomials.
 """
 
 import math
+from typing import Any
 
+from relu_bt.kernels.jit import Floats
+from relu_bt.relaxation import workspace as w
 from relu_bt.relaxation.lanes import (
     LANES,
+    first_lanes,
     greater,
     if_less,
+    lanes_less,
     lesser,
     load,
+    load_one,
     muladd,
+    pick,
     spread,
     store,
-    total,
 )
 from relu_bt.relaxation.rounding import TINY, gamma, inner
-from relu_bt.relaxation.workspace import (
-    BLAME,
-    CHORD,
-    COEFFS,
-    CURVED,
-    ERROR,
-    EXPANDED,
-    HALF_GAP,
-    LINK_ERROR,
-    LINK_SIZE,
-    OBJECTIVE,
-    ON_CURVE,
-    PLANE,
-    POINT,
-    RADIUS,
-    RESIDUAL,
-    SHARE,
-    SHARE_GRADIENT,
-    SHARE_STEP,
-    SLOPE,
-    SLOPE_GRADIENT,
-    SLOPE_STEP,
-    SYMBOL_OF,
-    SYMBOLS,
-    TERMS,
-    UNKNOWNS,
-    WEIGHT,
-    Work,
-)
+from relu_bt.relaxation.workspace import Work
+
+HALF_LANES = LANES // 2
 
 
 @inner
-def ceiling(work: Work, slot: int, sign: float, target: float, steps: int) -> tuple[float, float]:
-    """A bound on sign * value, and the part of it that allows for rounding. Stops at `target`.
+def tighten(work: Work, size: int, first: int, smooth: bool, steps: int) -> None:
+    """Narrows the ranges of a function's inputs; of a kink's, only those that straddle zero."""
+    slots, lists, lanes, count = work.slots, work.lists, work.lanes, 0
+    for slot in range(first, first + size):
+        lists[w.LISTED, count] = slot
+        straddles = (slots[w.LOW, slot] < 0) & (slots[w.HIGH, slot] > 0)
+        count += (slots[w.RADIUS, slot] > 0) & (smooth | straddles)
+    for spare in range(count, count + HALF_LANES):
+        lists[w.LISTED, spare] = first
+    for start in range(0, count, HALF_LANES):
+        _pose(work, start)
+        store(lanes, w.RATE, 0, 1.5)
+        _prove(work, steps, -math.inf, -math.inf)
+        for lane in range(min(HALF_LANES, count - start)):
+            slot = lists[w.LISTED, start + lane]
+            slots[w.LOW, slot] = max(slots[w.LOW, slot], -lanes[w.CEILING, lane])
+            slots[w.HIGH, slot] = min(slots[w.HIGH, slot], lanes[w.CEILING, HALF_LANES + lane])
 
-    With c = symbols[PLANE], sign * value <= bound - sum(|c[k]| - c[k] * symbol k) over the unknowns.
+
+@inner
+def ceilings(work: Work, slot: int, steps: int, target0: float, target1: float) -> tuple[int, int]:
+    """The lanes with the best bounds on -value and on +value. Stops once both meet their targets.
+
+    With c = dual[:, PLANE + lane], the signed value is at most
+    lanes[CEILING, lane] - sum(|c[k]| - c[k] * symbol k), over the unknowns.
     """
-    symbols, known, unknowns = work.symbols, work.counts[SYMBOLS], work.counts[UNKNOWNS]
-    for row in (OBJECTIVE, POINT, CURVED, WEIGHT):
-        for k in range(0, known + LANES, LANES):
-            store(symbols, row, k, 0.0)
-    for k in range(0, known, LANES):
-        store(symbols, PLANE, k, 0.0)
-        store(symbols, SLOPE, k, load(symbols, CHORD, k))
-        store(symbols, SHARE, k, if_less(load(symbols, RESIDUAL, k), 1.0, 0.5, 0.0))
-        store(symbols, SLOPE_STEP, k, 0.0)
-        store(symbols, SHARE_STEP, k, 0.0)
-    for k in range(known):
-        symbols[OBJECTIVE, k] = sign * work.forms[k, slot]
-    size = abs(work.forms[0, slot]) + work.slots[RADIUS, slot]
-    best, allowance = math.inf, 0.0
+    lanes, rate = work.lanes, 0.3
+    for lane in range(HALF_LANES):  # spare lanes try other step sizes
+        work.lists[w.LISTED, lane] = slot
+        lanes[w.RATE, lane] = lanes[w.RATE, HALF_LANES + lane] = rate
+        rate *= 1.5
+    _pose(work, 0)
+    _prove(work, steps, target0, target1)
+    best0, best1 = 0, HALF_LANES
+    for lane in range(HALF_LANES):
+        if lanes[w.CEILING, lane] < lanes[w.CEILING, best0]:
+            best0 = lane
+        if lanes[w.CEILING, HALF_LANES + lane] < lanes[w.CEILING, best1]:
+            best1 = HALF_LANES + lane
+    return best0, best1
+
+
+@inner
+def _pose(work: Work, start: int) -> None:
+    """Puts minus the forms of eight listed slots in the lanes, and then the forms."""
+    at = work.lists[w.LISTED, start:]
+    chosen = at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7]
+    for k in range(work.counts[w.SYMBOLS]):
+        store(work.dual, k, w.OBJECTIVE, pick(work.forms, k, chosen))
+    size = abs(pick(work.forms, 0, chosen)) + abs(pick(work.slots, w.RADIUS, chosen))
+    store(work.lanes, w.FORM_SIZE, 0, size)
+    store(work.lanes, w.FORM_ERROR, 0, abs(pick(work.slots, w.ERROR, chosen)))
+
+
+@inner
+def _product(
+    left: Floats, first: int, end: int, dual: Floats, column: int, start: int, stop: int
+) -> None:
+    """dual[first:end, SUM] = left[first:end, start:stop] @ dual[start:stop, column]."""
+    for row in range(first, end, 4):
+        sum0 = sum1 = sum2 = sum3 = spread(0.0)
+        for k in range(start, stop):
+            x = load(dual, k, column)
+            sum0, sum1 = (
+                muladd(load_one(left, row, k), x, sum0),
+                muladd(load_one(left, row + 1, k), x, sum1),
+            )
+            sum2, sum3 = (
+                muladd(load_one(left, row + 2, k), x, sum2),
+                muladd(load_one(left, row + 3, k), x, sum3),
+            )
+        store(dual, row, w.SUM, sum0)
+        store(dual, row + 1, w.SUM, sum1)
+        store(dual, row + 2, w.SUM, sum2)
+        store(dual, row + 3, w.SUM, sum3)
+
+
+@inner
+def _prove(work: Work, steps: int, target0: float, target1: float) -> None:
+    dual, symbols, lanes, counts = work.dual, work.symbols, work.lanes, work.counts
+    known, first = counts[w.SYMBOLS], counts[w.UNKNOWNS] + 1
+    for e in range(first, known):
+        store(dual, e, w.SLOPE, min(max(0.5 + 3 * (load_one(symbols, w.CHORD, e) - 0.5), 0.0), 1.0))
+    for k in range(first):
+        store(dual, k, w.PLANE, 0.0)
+    store(lanes, w.CEILING, 0, math.inf)
+    store(lanes, w.ALLOWED, 0, 0.0)
+    if counts[w.EXPANDED] > first and steps > 2:
+        # With few unknowns, polynomials may beat the lines under negative weights too.
+        for k in range(known):
+            store(dual, k, w.WEIGHT, load(dual, k, w.OBJECTIVE))
+        size, error = load(lanes, w.FORM_SIZE, 0), load(lanes, w.FORM_ERROR, 0)
+        _offer(work, _use_polynomials(work, -math.inf), size, error)
     for step in range(steps + 1):
-        bound, rounding = _substitute(work, size, work.slots[ERROR, slot])
-        if bound < best:
-            best, allowance = bound, rounding
-            for k in range(0, unknowns + 1, LANES):
-                store(symbols, PLANE, k, load(symbols, COEFFS, k))
-        if best <= target or step == steps or known == unknowns + 1:
+        noise, size, error = _substitute(work)
+        _offer(work, noise, size, error)
+        met0 = ~lanes_less(target0, load(lanes, w.CEILING, 0)) & first_lanes(HALF_LANES)
+        met1 = ~lanes_less(target1, load(lanes, w.CEILING, 0)) >> HALF_LANES & first_lanes(
+            HALF_LANES
+        )
+        if known == first or (met0 and met1):
             break
-        _descend(work, step)
-    return best, allowance
+        if step == steps:
+            if counts[w.EXPANDED] > first:
+                _offer(work, _use_polynomials(work, 0.0), size, error)
+            break
+        _descend(work, load(lanes, w.RATE, 0) / (1 + step / 2))
 
 
 @inner
-def _substitute(work: Work, size: float, error: float) -> tuple[float, float]:
-    """The bound for the present slopes and shares, and its rounding allowance."""
-    symbols, links, terms, counts = work.symbols, work.links, work.terms, work.counts
-    known, unknowns, expanded = counts[SYMBOLS], counts[UNKNOWNS], counts[EXPANDED]
-    for k in range(0, known + LANES, LANES):
-        store(symbols, COEFFS, k, load(symbols, OBJECTIVE, k))
-    noise = 0.0
-    for e in range(known - 1, unknowns, -1):
-        weight = symbols[COEFFS, e]
-        curved = weight * symbols[SHARE, e]
-        symbols[WEIGHT, e], symbols[CURVED, e] = weight, curved
-        weight -= curved
-        noise += abs(weight) + abs(curved) * symbols[RESIDUAL, e]
-        if weight < 0 and symbols[HALF_GAP, e] > 0:
-            # e >= (slope - chord) * z / half_gap - 1
-            factor = (symbols[SLOPE, e] - symbols[CHORD, e]) / symbols[HALF_GAP, e] * weight
-            size += (abs(factor) + TINY) * symbols[LINK_SIZE, e]
-            error += abs(factor) * symbols[LINK_ERROR, e]
-            for k in range(0, e, LANES):
-                store(
-                    symbols, COEFFS, k, muladd(factor, load(links, e, k), load(symbols, COEFFS, k))
+def _substitute(work: Work) -> tuple[Any, Any, Any]:
+    """Removes the noise symbols, last first. Returns their sum, and the total size and error."""
+    dual, symbols, known, first = (
+        work.dual,
+        work.symbols,
+        work.counts[w.SYMBOLS],
+        work.counts[w.UNKNOWNS] + 1,
+    )
+    noise, size, error = (
+        spread(0.0),
+        load(work.lanes, w.FORM_SIZE, 0),
+        load(work.lanes, w.FORM_ERROR, 0),
+    )
+    end = known
+    while end:
+        start = work.lists[w.SIBLINGS, end - 1] if end > first else 0
+        _product(work.links.T, start, end, dual, w.FACTOR, end, known)
+        for e in range(start, end):
+            weight = load(dual, e, w.OBJECTIVE) + load(dual, e, w.SUM)
+            store(dual, e, w.WEIGHT, weight)
+            if start:
+                # e >= (slope - chord) * z / half_gap - 1
+                tilt = (load(dual, e, w.SLOPE) - load_one(symbols, w.CHORD, e)) * load_one(
+                    symbols, w.PER_GAP, e
                 )
-    if expanded > unknowns + 1:
-        for e in range(unknowns + 1, expanded, LANES):
-            store(symbols, ON_CURVE, e, 0.0)
-        for m in range(counts[TERMS]):
-            products = spread(0.0)
-            for e in range(unknowns + 1, expanded, LANES):
-                products = muladd(load(terms, m, e), load(symbols, CURVED, e), products)
-            coefficient, k = total(products), work.basis[m, SYMBOL_OF]
-            if k >= 0:
-                coefficient += symbols[COEFFS, k]
-                symbols[COEFFS, k] = coefficient
-            else:
-                noise += abs(coefficient)
-            peak = math.copysign(1.0, coefficient) if m else 1.0
-            for e in range(unknowns + 1, expanded, LANES):
-                store(
-                    symbols,
-                    ON_CURVE,
-                    e,
-                    muladd(peak, load(terms, m, e), load(symbols, ON_CURVE, e)),
-                )
-    for k in range(1, unknowns + 1):
-        noise += abs(symbols[COEFFS, k])
-    rounding = error + gamma(4 * (known + counts[TERMS])) * (size + noise + error) + TINY
-    bound = symbols[COEFFS, 0] + (noise + rounding)
-    return bound if rounding < math.inf else math.inf, rounding
+                factor = lesser(weight, 0.0) * tilt
+                store(dual, e, w.FACTOR, factor)
+                noise += abs(weight)
+                size = muladd(abs(factor) + TINY, load_one(symbols, w.LINK_SIZE, e), size)
+                error = muladd(abs(factor), load_one(symbols, w.LINK_ERROR, e), error)
+        end = start
+    return noise, size, error
 
 
 @inner
-def _descend(work: Work, step: int) -> None:
-    """One step on the slopes and shares. The gradient is read where the bound is reached."""
-    symbols, links, counts = work.symbols, work.links, work.counts
-    known, unknowns = counts[SYMBOLS], counts[UNKNOWNS]
-    symbols[POINT, 0] = 1.0
-    for k in range(1, unknowns + 1):
-        symbols[POINT, k] = math.copysign(1.0, symbols[COEFFS, k])
-    for e in range(unknowns + 1, known):
-        weight, share = symbols[WEIGHT, e], symbols[SHARE, e]
-        value = peak = math.copysign(1.0, weight)
-        slope_gradient = share_gradient = 0.0
-        if weight < 0 and symbols[HALF_GAP, e] > 0:
-            products = spread(0.0)
-            for k in range(0, e, LANES):
-                products = muladd(load(links, e, k), load(symbols, POINT, k), products)
-            z = total(products) / symbols[HALF_GAP, e]
-            value += (symbols[SLOPE, e] - symbols[CHORD, e]) * z
-            slope_gradient = -z * symbols[HALF_GAP, e] / symbols[LINK_SIZE, e]
-        if symbols[RESIDUAL, e] < 1:
-            change = symbols[ON_CURVE, e] + peak * symbols[RESIDUAL, e] - value
-            value += share * change
-            share_gradient = peak * change
-        symbols[POINT, e] = value
-        symbols[SLOPE_GRADIENT, e], symbols[SHARE_GRADIENT, e] = slope_gradient, share_gradient
-    rate = 1.0 / (1 + 0.5 * step)
-    for e in range(unknowns + 1, known, LANES):
-        slope = load(symbols, SLOPE, e) - rate * load(symbols, SLOPE_GRADIENT, e)
-        store(symbols, SLOPE, e, lesser(greater(slope, 0.0), 1.0))
-        share = load(symbols, SHARE, e) - 0.3 * rate * load(symbols, SHARE_GRADIENT, e)
-        store(symbols, SHARE, e, lesser(greater(share, 0.0), 1.0))
+def _use_polynomials(work: Work, least: float) -> Any:
+    """Uses polynomials, except for ReLUs with weights below `least`. Returns the noise."""
+    dual, counts, basis = work.dual, work.counts, work.basis
+    first, noise = counts[w.UNKNOWNS] + 1, spread(0.0)
+    for e in range(first, counts[w.SYMBOLS]):
+        weight = load(dual, e, w.WEIGHT)
+        curved = greater(weight, least) if work.symbols[w.PER_GAP, e] else weight
+        store(dual, e, w.FACTOR, curved)
+        noise += abs(weight - curved) + abs(curved) * work.symbols[w.RESIDUAL, e]
+    _product(work.terms, 0, counts[w.TERMS], dual, w.FACTOR, first, counts[w.EXPANDED])
+    for m in range(counts[w.TERMS]):
+        k = basis[m, w.SYMBOL_OF]
+        if k < 0:
+            noise += abs(load(dual, m, w.SUM))
+        else:
+            store(dual, k, w.WEIGHT, load(dual, k, w.WEIGHT) + load(dual, m, w.SUM))
+    return noise
 
 
 @inner
-def blame(work: Work) -> None:
-    """Shares the noise of the last bound among the unknowns that cause it, in symbols[BLAME]."""
-    symbols, links, known = work.symbols, work.links, work.counts[SYMBOLS]
-    for k in range(0, known + LANES, LANES):
-        store(symbols, BLAME, k, 0.0)
-    for e in range(known - 1, work.counts[UNKNOWNS], -1):
-        sizes = spread(0.0)
-        for k in range(0, e, LANES):
-            sizes += abs(load(links, e, k))
-        causes = total(sizes) - abs(links[e, 0])
-        if causes > 0:
-            part = (symbols[BLAME, e] + abs(symbols[WEIGHT, e])) / causes
-            for k in range(0, e, LANES):
-                store(
-                    symbols, BLAME, k, muladd(part, abs(load(links, e, k)), load(symbols, BLAME, k))
-                )
+def _offer(work: Work, noise: Any, size: Any, error: Any) -> None:
+    """Keeps the bound that the weights now give, in the lanes where it is the best so far."""
+    dual, lanes, counts = work.dual, work.lanes, work.counts
+    for k in range(1, counts[w.UNKNOWNS] + 1):
+        noise += abs(load(dual, k, w.WEIGHT))
+    rounding = (
+        error + gamma(4 * (counts[w.SYMBOLS] + counts[w.TERMS])) * (size + noise + error) + TINY
+    )
+    bound, best = load(dual, 0, w.WEIGHT) + (noise + rounding), load(lanes, w.CEILING, 0)
+    store(lanes, w.CEILING, 0, lesser(bound, best))  # an overflow gives inf or NaN, and never wins
+    store(lanes, w.ALLOWED, 0, if_less(bound, best, rounding, load(lanes, w.ALLOWED, 0)))
+    for k in range(1, counts[w.UNKNOWNS] + 1):
+        store(
+            dual, k, w.PLANE, if_less(bound, best, load(dual, k, w.WEIGHT), load(dual, k, w.PLANE))
+        )
+
+
+@inner
+def _descend(work: Work, rate: Any) -> None:
+    """Turns each slope towards the side on which z lies where the bound is reached."""
+    dual, symbols, known, first = (
+        work.dual,
+        work.symbols,
+        work.counts[w.SYMBOLS],
+        work.counts[w.UNKNOWNS] + 1,
+    )
+    store(dual, 0, w.POINT, 1.0)
+    for k in range(1, first):
+        store(dual, k, w.POINT, if_less(load(dual, k, w.WEIGHT), 0.0, -1.0, 1.0))
+    start = first
+    while start < known:
+        end = start + 1
+        while end < known and work.lists[w.SIBLINGS, end] == start:
+            end += 1
+        _product(work.links, start, end, dual, w.POINT, 0, start)
+        for e in range(start, end):
+            z, slope, weight = load(dual, e, w.SUM), load(dual, e, w.SLOPE), load(dual, e, w.WEIGHT)
+            chord, per_gap = load_one(symbols, w.CHORD, e), load_one(symbols, w.PER_GAP, e)
+            store(dual, e, w.POINT, if_less(weight, 0.0, (slope - chord) * z * per_gap - 1.0, 1.0))
+            turned = slope + rate * z * (1 / load_one(symbols, w.LINK_SIZE, e))
+            store(dual, e, w.SLOPE, lesser(greater(turned, 0.0), 1.0))
+        start = end

@@ -1,42 +1,31 @@
-"""Branch and bound, and the engine's other entries from Python.
+"""Branch and bound over the unknown inputs.
 
-Side 0 maximises -output and side 1 maximises +output. Each has its own boxes.
+Side 0 maximises -output and side 1 maximises +output. One enclosure of a box serves both.
 """
 
 import math
 from typing import NamedTuple
 
 from relu_bt.kernels.jit import Floats
-from relu_bt.relaxation.backward import blame, ceiling
-from relu_bt.relaxation.forward import THIN, forward, open_box
-from relu_bt.relaxation.frontier import BOUND, DEPTH, ISSUED, LIMITS, OPEN, Frontier, pop, push
+from relu_bt.relaxation import workspace as w
+from relu_bt.relaxation.backward import ceilings
+from relu_bt.relaxation.cutting import MOST_CUTS, choose_cuts, keep, shrink
+from relu_bt.relaxation.forward import forward, open_box
+from relu_bt.relaxation.frontier import DEPTH, ISSUED, LIMITS, OPEN, Frontier, pop, push
 from relu_bt.relaxation.points import run
 from relu_bt.relaxation.program import Code, Ints
-from relu_bt.relaxation.rounding import TINY, UNIT, entry, inner
-from relu_bt.relaxation.workspace import (
-    BLAME,
-    EVENTS,
-    HALF,
-    HIGH,
-    LOSSY,
-    LOW,
-    LOWER,
-    MIDDLE,
-    PLANE,
-    UNKNOWN,
-    UNKNOWNS,
-    UPPER,
-    VALUE,
-    Work,
-)
+from relu_bt.relaxation.rounding import entry, inner
+from relu_bt.relaxation.workspace import Work
 
-ONE_PASS_STEPS = 40
-SEARCH_STEPS = 4
+# Gradient steps of the backward pass, for a whole box and for a part of one.
+ONE_PASS_STEPS = 8
+SEARCH_STEPS = 2
+BOXES_BETWEEN_CLIMBS = 64
 
-# Columns of `figures`, per side: the bound over the closed boxes, the greatest value seen, and the
-# rounding allowance in that bound.
-PROVED, BEST, ALLOWANCE = range(3)
-# Columns of `tallies`.
+# Columns of `figures`, for each side: the bound over all that is closed, the rounding allowance in
+# it, the greatest value seen, and the bound of the present box, which is -inf once it is closed.
+PROVED, ALLOWANCE, BEST, BOUND = range(4)
+# Columns of `tallies`: the boxes enclosed, and the events met in those that are closed or infinite.
 BOXES, MET = range(2)
 
 
@@ -47,31 +36,9 @@ class Problems(NamedTuple):
     upper: Floats
     figures: Floats  # [problem, side, column]
     points: Floats  # [problem, side, input]: where BEST was seen
-    tallies: Ints  # [problem, column]: the boxes enclosed, and the events met in closed ones
-
-
-@entry
-def evaluate_rows(code: Code, work: Work, points: Floats, values: Floats) -> None:
-    for row in range(len(points)):
-        for i in range(points.shape[1]):
-            work.slots[VALUE, i] = points[row, i]
-        run(code, work)
-        for j in range(len(code.outputs)):
-            values[row, j] = work.slots[VALUE, code.outputs[j]]
-
-
-@entry
-def enclose_rows(
-    code: Code, work: Work, lower: Floats, upper: Floats, ends: Floats, steps: int
-) -> None:
-    for row in range(len(lower)):
-        open_box(work, lower, upper, row)
-        forward(code, work)
-        for j in range(len(code.outputs)):
-            slot = code.outputs[j]
-            for side in range(2):
-                bound, _ = ceiling(work, slot, 2.0 * side - 1, -math.inf, steps)
-                ends[row, side, j] = (2 * side - 1) * min(bound, _end(work.slots, slot, side)) + 0.0
+    tallies: Ints  # [problem, column]
+    tolerance: float
+    threshold: float  # NaN, or the question is only whether the output stays above it
 
 
 @entry
@@ -82,178 +49,192 @@ def advance(
     problems: Problems,
     p: int,
     stop: int,
-    tolerance: float,
-    threshold: float,
     budget: int,
     quota: int,
 ) -> int:
     """Works on problems p to stop - 1 for `quota` boxes, or until the frontier needs more room.
 
-    Returns the problem to resume. With a `threshold` that is not NaN, only side 0 is searched.
+    Returns the problem to resume.
     """
-    figures, tallies, sizes, boxes = (
-        problems.figures,
-        problems.tallies,
-        frontier.sizes,
-        frontier.boxes,
-    )
-    box, lists, outputs, room = work.box, work.lists, len(code.outputs), frontier.keys.shape[1]
-    while p < stop:
-        slot = code.outputs[p % outputs]
-        open_box(work, problems.lower, problems.upper, p // outputs)
-        unknowns = work.counts[UNKNOWNS]
+    tallies, sizes, room = problems.tallies, frontier.sizes, len(frontier.keys)
+    while p < stop and quota > 0:
+        figures = problems.figures[p]
+        open_box(work, problems.lower, problems.upper, p // len(code.outputs))
         if tallies[p, BOXES] == 0:
-            for side in range(2):
-                sizes[side, OPEN] = sizes[side, ISSUED] = 0
-                _open(frontier, work, side, math.inf, 0.0)
-        while tallies[p, BOXES] < max(budget, 2):
-            side, target = _next_side(frontier, figures, p, tallies[p, BOXES], tolerance, threshold)
-            if side < 0:
-                break
-            full = sizes[side, OPEN] + 2 > room
-            if tallies[p, BOXES] and (quota <= 0 or (full and room < frontier.capacity)):
+            sizes[OPEN] = sizes[ISSUED] = 0
+            figures[0, BOUND] = figures[1, BOUND] = math.inf
+            _open(frontier, work, figures, math.inf, 0.0, 0)
+        while sizes[OPEN] and tallies[p, BOXES] < max(budget, 1):
+            full = sizes[OPEN] + 2**MOST_CUTS > room
+            if quota <= 0 or (full and room < frontier.capacity):
                 return p
-            row = pop(frontier, side)
-            inherited, depth = boxes[side, row, BOUND], boxes[side, row, DEPTH]
-            for k in range(unknowns):
-                box[LOWER, lists[UNKNOWN, k]] = boxes[side, row, LIMITS + 2 * k]
-                box[UPPER, lists[UNKNOWN, k]] = boxes[side, row, LIMITS + 2 * k + 1]
+            depth = _take(frontier, work, figures)
+            if not _close(problems, p):
+                continue
             quota -= 1
             tallies[p, BOXES] += 1
-
-            forward(code, work)
-            steps = SEARCH_STEPS if depth else ONE_PASS_STEPS
-            plane, rounding = ceiling(work, slot, 2.0 * side - 1, target, steps)
-            bound = min(inherited, plane, _end(work.slots, slot, side))
-            events = work.counts[EVENTS]
-            if events & LOSSY or not rounding < math.inf:
-                rounding = 0.0
-            if bound > target or not depth:
-                _try_corner(code, work, problems, p, side)
-                target = _target(figures, p, side, tolerance, threshold)
-            if bound > target + 2 * rounding and not full:
-                if plane < math.inf and _clip(work, plane - target):
-                    figures[p, side, PROVED] = max(figures[p, side, PROVED], target)
-                i = _widest_cause(work, problems, p // outputs, plane < math.inf)
-                if i >= 0:
-                    low, high = box[LOWER, i], box[UPPER, i]
-                    box[UPPER, i] = middle = low / 2 + high / 2
-                    _open(frontier, work, side, bound, depth + 1)
-                    box[LOWER, i], box[UPPER, i] = middle, high
-                    _open(frontier, work, side, bound, depth + 1)
-                    tallies[p, MET] |= events if bound == math.inf else 0
-                    continue
-            figures[p, side, PROVED] = max(figures[p, side, PROVED], bound)
-            figures[p, side, ALLOWANCE] = max(figures[p, side, ALLOWANCE], 2 * rounding)
-            tallies[p, MET] |= events
-        for side in range(2):
-            for place in range(sizes[side, OPEN]):
-                still_open = boxes[side, frontier.rows[side, place], BOUND]
-                figures[p, side, PROVED] = max(figures[p, side, PROVED], still_open)
+            promise = _examine(code, work, problems, p, SEARCH_STEPS if depth else ONE_PASS_STEPS)
+            urgency = _close(problems, p)
+            cuts = choose_cuts(work, shrink(work), promise) if urgency and not full else -1
+            if cuts < 0 or urgency == math.inf:
+                tallies[p, MET] |= work.counts[w.EVENTS]
+            if cuts < 0:
+                _settle(figures, 0)
+                _settle(figures, 1)
+            else:
+                _open(frontier, work, figures, urgency, depth + 1, cuts)
+        for place in range(sizes[OPEN]):
+            for side in range(2):
+                still_open = frontier.boxes[frontier.rows[place], side]
+                figures[side, PROVED] = max(figures[side, PROVED], still_open)
         p += 1
-        if quota <= 0:
-            break
     return p
 
 
 @inner
-def _end(slots: Floats, slot: int, side: int) -> float:
-    return float(slots[HIGH, slot] if side else -slots[LOW, slot])
+def _examine(code: Code, work: Work, problems: Problems, p: int, steps: int) -> float:
+    """Bounds the open sides of the box, and tries its best corners.
+
+    Returns which share of the way from the corner's value up to the bound is below the target: the
+    nearer that is to 1, the sooner splitting will close the box.
+    """
+    figures, slot, promise = problems.figures[p], code.outputs[p % len(code.outputs)], 1.0
+    forward(code, work, steps)
+    lanes = ceilings(work, slot, steps, _target(problems, p, 0), _target(problems, p, 1))
+    for side in range(2):
+        lane, sign = lanes[side], 2.0 * side - 1
+        plane, rounding = work.lanes[w.CEILING, lane], 2 * work.lanes[w.ALLOWED, lane]
+        if work.counts[w.EVENTS] & w.LOSSY:
+            rounding = 0.0
+        end = sign * work.slots[w.HIGH if side else w.LOW, slot]
+        figures[side, BOUND] = bound = min(figures[side, BOUND], plane, end)
+        corner = -math.inf
+        if bound > _target(problems, p, side) or problems.tallies[p, BOXES] == 1:
+            _go_to_corner(work, lane)
+            corner = sign * _try(code, work, problems, p)
+            if problems.tallies[p, BOXES] % BOXES_BETWEEN_CLIMBS == 0:
+                _climb(code, work, problems, p, sign, corner)
+        target = _target(problems, p, side)
+        if bound > target + rounding:
+            if keep(work, lane, plane - target):
+                figures[side, PROVED] = target
+            if math.isfinite(bound - corner):
+                promise = min(promise, (target - corner) / (bound - corner))
+        elif bound > -math.inf:
+            figures[side, ALLOWANCE] = max(figures[side, ALLOWANCE], rounding)
+            _settle(figures, side)
+    return promise
 
 
 @inner
-def _target(figures: Floats, p: int, side: int, tolerance: float, threshold: float) -> float:
-    """The bound at which a box needs no more work."""
-    best = figures[p, side, BEST]
-    if not math.isnan(threshold):
-        wanted = math.inf if side or best >= -threshold else math.nextafter(-threshold, -math.inf)
+def _target(problems: Problems, p: int, side: int) -> float:
+    """The bound at which this side of the present box needs no more work."""
+    figures, level = problems.figures[p], -problems.threshold
+    best = figures[side, BEST]
+    if figures[side, BOUND] == -math.inf:
+        wanted = math.inf
+    elif not math.isnan(level):
+        wanted = math.inf if side or best >= level else math.nextafter(level, -math.inf)
     elif math.isinf(best):
         wanted = best
     else:
-        width = best + figures[p, 1 - side, BEST]
-        if math.isinf(width + max(figures[p, 1 - side, PROVED], 0.0)):
+        width = best + figures[1 - side, BEST]
+        if max(width, figures[1 - side, PROVED], figures[1 - side, BOUND]) == math.inf:
             width = min(width, abs(best))  # beside an infinite end, any distance would pass
-        wanted = best + 0.499 * tolerance * width
-    return float(max(wanted, figures[p, side, PROVED]))
+        wanted = best + 0.499 * problems.tolerance * width
+    return float(max(wanted, figures[side, PROVED]))
 
 
 @inner
-def _next_side(
-    frontier: Frontier, figures: Floats, p: int, done: int, tolerance: float, threshold: float
-) -> tuple[int, float]:
-    """The side that is furthest from its target, and that target; -1 when both have met theirs."""
-    chosen, chosen_target, furthest = -1, 0.0, 0.0
+def _close(problems: Problems, p: int) -> float:
+    """Closes the sides of the box that meet their target; returns by how much the others miss."""
+    if problems.tallies[p, BOXES] == 0:
+        return math.inf
+    urgency = 0.0
     for side in range(2):
-        target = _target(figures, p, side, tolerance, threshold)
-        if side == done:  # each side's first box
-            return side, min(target, figures[p, side, BEST])
-        while frontier.sizes[side, OPEN]:
-            bound = frontier.boxes[side, frontier.rows[side, 0], BOUND]
-            if bound > target:
-                if bound - target > furthest:
-                    chosen, chosen_target, furthest = side, target, bound - target
-                break
-            figures[p, side, PROVED] = max(figures[p, side, PROVED], bound)
-            pop(frontier, side)
-    return chosen, chosen_target
+        bound, target = problems.figures[p, side, BOUND], _target(problems, p, side)
+        if bound > target:
+            urgency = max(urgency, bound - target)
+        else:
+            _settle(problems.figures[p], side)
+    return urgency
 
 
 @inner
-def _open(frontier: Frontier, work: Work, side: int, bound: float, depth: float) -> None:
-    row = push(frontier, side, bound, depth)
-    for k in range(work.counts[UNKNOWNS]):
-        frontier.boxes[side, row, LIMITS + 2 * k] = work.box[LOWER, work.lists[UNKNOWN, k]]
-        frontier.boxes[side, row, LIMITS + 2 * k + 1] = work.box[UPPER, work.lists[UNKNOWN, k]]
+def _settle(figures: Floats, side: int) -> None:
+    figures[side, PROVED] = max(figures[side, PROVED], figures[side, BOUND])
+    figures[side, BOUND] = -math.inf
 
 
 @inner
-def _try_corner(code: Code, work: Work, problems: Problems, p: int, side: int) -> None:
-    """Evaluates the corner of the box at which the bounding plane is highest."""
-    box, slots = work.box, work.slots
-    for i in range(box.shape[1]):
-        slots[VALUE, i] = box[MIDDLE, i]
-    for k in range(work.counts[UNKNOWNS]):
-        i, rise = work.lists[UNKNOWN, k], work.symbols[PLANE, k + 1]
+def _open(
+    frontier: Frontier, work: Work, figures: Floats, urgency: float, depth: float, cuts: int
+) -> None:
+    """Opens the parts that halving the present box along the listed unknowns gives."""
+    boxes = frontier.boxes
+    for part in range(1 << cuts):
+        row = push(frontier, urgency, depth)
+        boxes[row, 0], boxes[row, 1] = figures[0, BOUND], figures[1, BOUND]
+        for k in range(work.counts[w.UNKNOWNS]):
+            for end in (w.LOWER, w.UPPER):
+                boxes[row, LIMITS + 2 * k + end] = work.box[end, work.lists[w.UNKNOWN, k]]
+        for cut in range(cuts):
+            low = LIMITS + 2 * work.lists[w.LISTED, cut]
+            boxes[row, low + (part >> cut & 1)] = boxes[row, low] / 2 + boxes[row, low + 1] / 2
+
+
+@inner
+def _take(frontier: Frontier, work: Work, figures: Floats) -> float:
+    """Makes the most urgent open box the present one, and returns its depth."""
+    row, boxes = pop(frontier), frontier.boxes
+    figures[0, BOUND], figures[1, BOUND] = boxes[row, 0], boxes[row, 1]
+    for k in range(work.counts[w.UNKNOWNS]):
+        for end in (w.LOWER, w.UPPER):
+            work.box[end, work.lists[w.UNKNOWN, k]] = boxes[row, LIMITS + 2 * k + end]
+    return float(boxes[row, DEPTH])
+
+
+@inner
+def _go_to_corner(work: Work, lane: int) -> None:
+    """Sets the inputs to the corner of the box at which a lane's plane is highest."""
+    for i in range(work.box.shape[1]):
+        work.slots[w.VALUE, i] = work.box[w.MIDDLE, i]
+    for k in range(work.counts[w.UNKNOWNS]):
+        i, rise = work.lists[w.UNKNOWN, k], work.dual[k + 1, w.PLANE + lane]
         if rise:
-            slots[VALUE, i] = box[UPPER if rise > 0 else LOWER, i]
+            work.slots[w.VALUE, i] = work.box[w.UPPER if rise > 0 else w.LOWER, i]
+
+
+@inner
+def _try(code: Code, work: Work, problems: Problems, p: int) -> float:
+    """The output at the inputs as they are set, recorded if it is a new extreme."""
     run(code, work)
-    for either in range(2):
-        value = (2 * either - 1) * slots[VALUE, code.outputs[p % len(code.outputs)]]
-        if value >= problems.figures[p, either, BEST]:
-            problems.figures[p, either, BEST] = value
-            for i in range(box.shape[1]):
-                problems.points[p, either, i] = slots[VALUE, i]
+    value = work.slots[w.VALUE, code.outputs[p % len(code.outputs)]]
+    for side in range(2):
+        if (2 * side - 1) * value >= problems.figures[p, side, BEST]:
+            problems.figures[p, side, BEST] = (2 * side - 1) * value
+            for i in range(work.box.shape[1]):
+                problems.points[p, side, i] = work.slots[w.VALUE, i]
+    return float(value)
 
 
 @inner
-def _clip(work: Work, excess: float) -> bool:
-    """Cuts off the parts of the box where the plane is `excess` or more below its peak."""
-    box, clipped = work.box, False
-    for k in range(work.counts[UNKNOWNS]):
-        i, rise = work.lists[UNKNOWN, k], work.symbols[PLANE, k + 1]
-        if excess < 2 * abs(rise):
-            middle, half = box[MIDDLE, i], box[HALF, i]
-            shift = half * (1 - excess / abs(rise)) - (16 * UNIT * (abs(middle) + half) + TINY)
-            if rise > 0:
-                box[LOWER, i] = min(max(box[LOWER, i], middle + shift), box[UPPER, i])
-            else:
-                box[UPPER, i] = max(min(box[UPPER, i], middle - shift), box[LOWER, i])
-            clipped = True
-    return clipped
-
-
-@inner
-def _widest_cause(work: Work, problems: Problems, row: int, informed: bool) -> int:
-    """The input to split: the one most to blame for the noise, else the least split; or -1."""
-    blame(work)
-    informed &= not work.counts[EVENTS] & LOSSY
-    chosen, highest, box = -1, -1.0, work.box
-    for k in range(work.counts[UNKNOWNS]):
-        i = work.lists[UNKNOWN, k]
-        low, high = box[LOWER, i], box[UPPER, i]
-        left = (high - low) / (problems.upper[row, i] - problems.lower[row, i])
-        if left > THIN and low < low / 2 + high / 2 < high:
-            score = work.symbols[BLAME, k + 1] * (high - low) / box[HALF, i] if informed else left
-            if not score <= highest:
-                chosen, highest = i, score
-    return chosen
+def _climb(code: Code, work: Work, problems: Problems, p: int, sign: float, height: float) -> None:
+    """Moves one unknown at a time from the point last tried, in ever shorter steps."""
+    slots, share = work.slots, 0.5
+    for _ in range(8):
+        for k in range(work.counts[w.UNKNOWNS]):
+            i = work.lists[w.UNKNOWN, k]
+            low, high, start = (
+                work.box[w.WHOLE_LOWER, i],
+                work.box[w.WHOLE_UPPER, i],
+                slots[w.VALUE, i],
+            )
+            for step in (share, -share):
+                slots[w.VALUE, i] = moved = min(max(start + step * (high - low), low), high)
+                value = sign * _try(code, work, problems, p) if moved != start else height
+                if value > height:
+                    height = value
+                    break
+                slots[w.VALUE, i] = start
+        share *= 0.6

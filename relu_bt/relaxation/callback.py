@@ -8,21 +8,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from relu_bt.kernels.jit import Floats
+from relu_bt.relaxation import workspace as w
 from relu_bt.relaxation.legendre import LegendreHandler
 from relu_bt.relaxation.program import Program
 from relu_bt.relaxation.rounding import FUNCTION_ERROR, TINY, UNIT
-from relu_bt.relaxation.workspace import (
-    CALLBACK,
-    HIGH,
-    LOW,
-    NOISE,
-    OFFSET,
-    SLOPE_A,
-    SLOPE_B,
-    VALUE,
-    Work,
-    workspace,
-)
+from relu_bt.relaxation.workspace import Work, workspace
 
 _Callback = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 
@@ -46,9 +36,9 @@ def borrowed_workspace(program: Program) -> Iterator[tuple[Work, Callable[[], No
             x, y = work.slots[:, a : a + size], work.slots[:, out : out + size]
             with np.errstate(all="ignore"):
                 if at_point:
-                    y[VALUE] = program.custom[handler].fn(x[VALUE].copy())
+                    y[w.VALUE] = program.custom[handler].fn(x[w.VALUE].copy())
                 else:
-                    _line(program.custom[handler], x[LOW], x[HIGH], y)
+                    _line(program.custom[handler], x[w.LOW], x[w.HIGH], y)
         except BaseException as error:  # it cannot pass through compiled code
             errors.append(error)
         return 0
@@ -58,7 +48,7 @@ def borrowed_workspace(program: Program) -> Iterator[tuple[Work, Callable[[], No
             raise errors[0]
 
     callback = _Callback(serve)
-    work.counts[CALLBACK] = ctypes.c_void_p.from_buffer(callback).value
+    work.counts[w.CALLBACK] = ctypes.c_ssize_t.from_buffer(callback).value
     yield work, check
     idle.append(work)
 
@@ -74,6 +64,6 @@ def _line(handler: LegendreHandler, low: Floats, high: Floats, y: Floats) -> Non
     (least, below), (most, above) = handler.approx_lbub([np.zeros_like(rises), rises], centre, half)
     size = np.maximum(np.abs(least), np.abs(most))
     error = 2 * FUNCTION_ERROR * (size + np.abs(slope) * (np.abs(centre) + half)) + TINY
-    y[LOW], y[HIGH] = least - 2 * FUNCTION_ERROR * size, most + 2 * FUNCTION_ERROR * size
-    y[SLOPE_A], y[SLOPE_B] = slope, 0.0
-    y[OFFSET], y[NOISE] = below / 2 + above / 2 - slope * centre, above / 2 - below / 2 + error
+    y[w.LOW], y[w.HIGH] = least - 2 * FUNCTION_ERROR * size, most + 2 * FUNCTION_ERROR * size
+    y[w.SLOPE_A], y[w.SLOPE_B] = slope, 0.0
+    y[w.OFFSET], y[w.NOISE] = below / 2 + above / 2 - slope * centre, above / 2 - below / 2 + error

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
-from relu_bt.errors import finite
+from relu_bt.errors import InputError, finite
 from relu_bt.relaxation import program
 
 if TYPE_CHECKING:
@@ -20,6 +20,12 @@ class OpHandler:
 
     op: str = ""
     overrides: tuple[type["OpHandler"], ...] = field(default=(), kw_only=True, repr=False)
+
+    def __post_init__(self) -> None:
+        if not self.op:  # a subclass that is no dataclass names it in a class attribute
+            object.__setattr__(self, "op", type(self).op)
+        if not isinstance(self.op, str) or not self.op:
+            raise InputError(f"op must be a name such as 'relu', not {self.op!r}.")
 
     def condition(self, *args: Any, **kwargs: Any) -> bool:
         """Whether this handler applies to these operands."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from relu_bt.kernels.jit import Floats
 from relu_bt.relaxation import program as ops
 from relu_bt.relaxation.handlers import LOWERINGS, Operand, OpHandler
 from relu_bt.relaxation.legendre import MOST_ORDER, LegendreHandler
+from relu_bt.relaxation.polynomials import gauss_rule
 from relu_bt.relaxation.program import Code, Program, padded
 from relu_bt.relaxation.relu import LegendreRelu
 from relu_bt.relaxation.smooth import SMOOTH_HANDLERS
@@ -41,9 +42,11 @@ class Interpreter:
 
     def __init__(self, order: int = 2, handlers: Iterable[OpHandler] = ()) -> None:
         order = whole("order", order, 1, MOST_ORDER)
-        self._relu = LegendreRelu(order=order)
+        self._built_in, self._relu = _built_in(order), LegendreRelu(order=order)
         self._given = tuple(handlers)
-        self._built_in = (self._relu, *(kind(order=order) for kind in SMOOTH_HANDLERS), *LOWERINGS)
+        for handler in self._given:
+            if not isinstance(handler, OpHandler):
+                raise InputError(f"handlers must be instances of OpHandler, not {handler!r}.")
         self._instructions: list[tuple[int, ...]] = []
         self._sources: list[int] = []
         self._weights: list[Floats] = []
@@ -97,13 +100,15 @@ class Interpreter:
         rows[0], rows[1:] = offset, matrix.T
         if not np.isfinite(rows).all():
             raise InputError("Weights and biases must be finite.")
-        operands = self._list(x.slots), self._store(rows), len(x)
-        return self._emit(ops.AFFINE, len(matrix), x.slots, *operands)
+        a = self._in_a_row(x.slots) if len(x) else 0
+        return self._emit(ops.AFFINE, len(matrix), (a,), a, self._store(rows), len(x))
 
     def elementwise(self, opcode: int, *operands: Operand) -> Value:
         """Records a primitive, for handlers. The same call twice gives the same value."""
         values = [self._value(operand) for operand in operands]
         sizes = {len(value) for value in values}
+        if 0 in sizes:
+            raise InputError("An operand is empty.")
         if len(sizes - {1}) > 1:
             raise InputError(f"Vectors of lengths {sorted(sizes)} cannot be combined.")
         size = max(sizes)
@@ -121,10 +126,9 @@ class Interpreter:
     def relax(self, x: Operand, handler: LegendreHandler) -> Value:
         """Records a function that the engine leaves to its handler, in Python."""
         slots = self._value(x).slots
-        if handler not in self._custom:
-            self._custom.append(handler)
+        self._custom.append(handler)
         a = self._in_a_row(slots)
-        return self._emit(ops.CUSTOM, len(slots), slots, a, a, self._custom.index(handler))
+        return self._emit(ops.CUSTOM, len(slots), (a,), a, a, len(self._custom) - 1)
 
     def program(self, output: Operand) -> Program:
         outputs = np.array(self._value(output).slots, dtype=np.int64)
@@ -139,7 +143,14 @@ class Interpreter:
             needed, row[6] = min(needed, row[6]), needed
         sources = np.array(self._sources, dtype=np.int64)
         relaxed = sum(size for op, size, *_ in self._instructions if op == ops.MUL or op > ops.MAX)
-        code = Code(instructions, sources, weights, outputs, self._relu.kink_table())
+        code = Code(
+            instructions,
+            sources,
+            weights,
+            outputs,
+            self._relu.kink_table(),
+            gauss_rule(self._relu.order),
+        )
         return Program(code, self._n_inputs, self._n_slots, relaxed, tuple(self._custom))
 
     def _value(self, operand: Operand) -> Value:
@@ -173,6 +184,11 @@ class Interpreter:
             self._n_slots = out + size
             self._recorded[key] = Value(tuple(range(out, out + size)))
         return self._recorded[key]
+
+
+@cache
+def _built_in(order: int) -> tuple[OpHandler, ...]:
+    return LegendreRelu(order=order), *(kind(order=order) for kind in SMOOTH_HANDLERS), *LOWERINGS
 
 
 def _foremost(ready: list[OpHandler]) -> OpHandler:

@@ -1,4 +1,4 @@
-"""Eight float64 values as one value in compiled code, with +, -, *, / and abs.
+"""Sixteen float64 values as one value in compiled code, with +, -, *, / and abs.
 
 The engine's rows are a few dozen numbers long, too short for the compiler's own loop vectoriser to
 pay. LLVM maps these vectors to whichever registers the processor has.
@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-LANES = 8
+LANES = 16
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _INDEX = ir.IntType(32)
 
@@ -46,11 +46,11 @@ def _lanewise(build: Callable[..., Any]) -> Callable[..., Any]:
     )
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, args: Any, of: Any = _VECTOR) -> Any:
     kind = signature.args[0]
     array = context.make_array(kind)(context, builder, args[0])
     pointer = cgutils.get_item_pointer(context, builder, kind, array, args[1:3])
-    return builder.bitcast(pointer, _VECTOR.as_pointer())
+    return builder.bitcast(pointer, of.as_pointer())
 
 
 def _define(function: Any, instruction: str) -> None:
@@ -75,12 +75,39 @@ def _intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
 
 @_intrinsic
 def load(_: Any, array: Any, row: Any, column: Any) -> Any:
-    """array[row, column : column + 8], unchecked."""
+    """array[row, column : column + LANES], unchecked."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_address(context, builder, signature, args), align=8)
 
     return _lanes(array, types.intp, types.intp), build
+
+
+@_intrinsic
+def load_one(_: Any, array: Any, row: Any, column: Any) -> Any:
+    """array[row, column], without the test for a negative index."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args, ir.DoubleType()))
+
+    return types.float64(array, types.intp, types.intp), build
+
+
+@_intrinsic
+def pick(_: Any, array: Any, row: Any, columns: Any) -> Any:
+    """With x = array[row, columns] for a tuple of eight columns: -x, then x."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        picked = _VECTOR(ir.Undefined)
+        for lane, column in enumerate(cgutils.unpack_tuple(builder, args[2])):
+            address = _address(context, builder, signature, (*args[:2], column), ir.DoubleType())
+            picked = builder.insert_element(picked, builder.load(address), _INDEX(lane))
+        order = [*range(LANES // 2), *range(LANES, LANES + LANES // 2)]
+        return builder.shuffle_vector(
+            builder.fneg(picked), picked, ir.VectorType(_INDEX, LANES)(order)
+        )
+
+    return _lanes(array, types.intp, columns), build
 
 
 @_intrinsic
@@ -127,7 +154,7 @@ def total(_: Any, x: Any) -> Any:
     """The sum of the lanes."""
 
     def build(builder: Any, x: Any) -> Any:
-        for distance in (4, 2, 1):
+        for distance in (8, 4, 2, 1):
             partner = ir.VectorType(_INDEX, LANES)([lane ^ distance for lane in range(LANES)])
             x = builder.fadd(x, builder.shuffle_vector(x, x, partner))
         return builder.extract_element(x, _INDEX(0))
@@ -144,6 +171,18 @@ def lanes_less(_: Any, x: Any, y: Any) -> Any:
         return builder.zext(bits, ir.IntType(64))
 
     return types.int64(x, y), _lanewise(build)
+
+
+@_intrinsic
+def first_lanes(_: Any, count: Any) -> Any:
+    """The bits of the first `count` lanes."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        one, every = args[0].type(1), args[0].type(LANES)
+        shift = builder.select(builder.icmp_signed("<", args[0], every), args[0], every)
+        return builder.sub(builder.shl(one, shift), one)
+
+    return types.int64(types.int64), build
 
 
 @_intrinsic

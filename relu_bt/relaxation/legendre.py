@@ -45,6 +45,7 @@ class LegendreHandler(OpHandler):
     opt_iters: int = 500
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         object.__setattr__(self, "order", whole("order", self.order, 1, MOST_ORDER))
         object.__setattr__(self, "opt_iters", whole("opt_iters", self.opt_iters, 0))
         if self.nintvl is not None:
@@ -63,7 +64,7 @@ class LegendreHandler(OpHandler):
         raise NotImplementedError(f"{type(self).__name__} must define quartic_bound(lb, ub).")
 
     def value_range(self, lb: Floats, ub: Floats) -> tuple[Floats, Floats]:
-        """The range of `fn` over [lb, ub], if known: it serves where `quartic_bound` is infinite."""
+        """The range of `fn` over [lb, ub], if known. Used where `quartic_bound` is infinite."""
         return np.full_like(lb, -np.inf), np.full_like(ub, np.inf)
 
     def handle(self, interp: "Interpreter", x: Operand, **kwargs: Any) -> "Value":

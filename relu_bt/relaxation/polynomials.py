@@ -5,6 +5,7 @@ Coefficients lie on the first axis, and there is one polynomial in each column.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cache
 from math import comb
 from typing import NamedTuple
@@ -55,6 +56,23 @@ def legendre_powers(order: int) -> Floats:
         for k in range(n // 2 + 1):
             matrix[n - 2 * k, n] = (-1) ** k * comb(n, k) * comb(2 * n - 2 * k, n) / 2**n
     return matrix
+
+
+@cache
+def gauss_rule(order: int) -> Floats:
+    """A row for each root of P_(order + 1): its Lagrange polynomial's powers, then the root.
+
+    Interpolating there is the Legendre projection by Gauss's quadrature. Entries are rounded once.
+    """
+    roots = [Fraction(root) for root in np.polynomial.legendre.leggauss(order + 1)[0]]
+    rows = []
+    for root in roots:
+        powers = [Fraction(1)]
+        for other in set(roots) - {root}:
+            pairs = zip([Fraction(0), *powers], [*powers, Fraction(0)], strict=True)
+            powers = [(raised - other * kept) / (root - other) for raised, kept in pairs]
+        rows.append([*powers, root])
+    return np.array(rows, dtype=np.float64)
 
 
 def to_powers(coeffs: Floats) -> tuple[Floats, Floats]:

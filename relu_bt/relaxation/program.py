@@ -17,7 +17,7 @@ Ints: TypeAlias = NDArray[np.int64]
 # slots from `out` on. Elementwise operands start at slots `a`, `b` and `c`; with one, b = a.
 CONSTANT = 0  # row `b` of the weights
 GATHER = 1  # the slots sources[a : a + size]
-AFFINE = 2  # reads the slots sources[a : a + c]; row `b` of the weights is the bias, then one each
+AFFINE = 2  # reads `c` slots from `a`; row `b` of the weights is the bias, then one each
 NEG = 3
 ADD = 4
 MUL = 5
@@ -45,6 +45,7 @@ class Code(NamedTuple):
     # One row for each of the evenly spaced kinks k in [-1, 1]: the coefficients of 1, t, t^2, ...
     # of a polynomial, then its greatest distance from relu(t - k) over [-1, 1].
     kinks: Floats
+    gauss: Floats  # see polynomials.gauss_rule
 
 
 @dataclass(frozen=True, eq=False)

@@ -115,7 +115,7 @@ def _piece(coeffs: Floats, start: Floats | float, end: Floats | float, exists: A
 
 @cache
 def _minimax_table(order: int) -> tuple[Floats, Floats]:
-    """Kinks from 0 to 1, and the minimax series of relu(t - k) / (1 - k), which has a limit at 1."""
+    """Kinks from 0 to 1, and the minimax series of relu(t - k) / (1 - k), which stays finite."""
     kinks = np.linspace(0, 1 - 2.0**-20, 128 * order + 1)
     ones, handler = np.ones_like(kinks), LegendreRelu(order=order)
     coeffs = polynomials.remez(

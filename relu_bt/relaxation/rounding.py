@@ -53,3 +53,12 @@ def mul_down(x: float, y: float) -> float:
         return x * y
     lowered = below(x * y, 2 * UNIT)
     return max(lowered, 0.0) if (x > 0) == (y > 0) else lowered
+
+
+@inner
+def centred(low: float, high: float) -> tuple[float, float]:
+    """A middle in [low, high], and a half-width about it that covers the range."""
+    if math.isinf(low) or math.isinf(high):
+        return min(max(0.0, low), high), math.inf
+    middle = min(max(low / 2 + high / 2, low), high)
+    return middle, max(high - middle, middle - low) * (1 + 4 * UNIT)

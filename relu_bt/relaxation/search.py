@@ -5,14 +5,14 @@ outputs. A box's result depends neither on the other boxes nor on the number of 
 """
 
 import math
-import os
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from threading import Event
 
 import numpy as np
+from numba import config
 from numpy.typing import ArrayLike, NDArray
 
 from relu_bt.errors import InputError, finite, whole
@@ -22,10 +22,12 @@ from relu_bt.relaxation.branch import ALLOWANCE, BEST, BOXES, MET, PROVED, Probl
 from relu_bt.relaxation.callback import borrowed_workspace
 from relu_bt.relaxation.program import Ints, Program
 from relu_bt.relaxation.rounding import UNIT
+from relu_bt.relaxation.rows import enclose_rows, evaluate_rows
 from relu_bt.relaxation.workspace import DIVIDES_BY_ZERO, LOG_OF_ZERO, NEGATIVE_ROOT, Work
 
-DEFAULT_BUDGET = 200_000  # enclosures for each box and output
-_WORK_BETWEEN_PAUSES = 2**22  # in weights and slots visited: some milliseconds
+DEFAULT_BUDGET = 50_000  # enclosures for each box and output
+MOST_STEPS = 100
+_WORK_BETWEEN_PAUSES = 2**21  # in weights and slots visited: some milliseconds
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ def evaluate(program: Program, points: ArrayLike) -> Floats:
 
     def task(work: Work, part: range) -> Iterator[None]:
         for some in _slices(program, part):
-            branch.evaluate_rows(program.code, work, rows[some], values[some])
+            evaluate_rows(program.code, work, rows[some], values[some])
             yield
 
     _share(program, len(rows), 1, task)
@@ -60,20 +62,23 @@ def enclose(
     lower: ArrayLike,
     upper: ArrayLike,
     *,
-    steps: int = branch.ONE_PASS_STEPS,
+    steps: int | None = branch.ONE_PASS_STEPS,
     threads: int | None = None,
 ) -> tuple[Floats, Floats]:
-    """Proved (low, high) of the outputs in one pass, with `steps` of backward refinement."""
+    """Proved (low, high) of the outputs in one pass, with `steps` of backward refinement.
+
+    None leaves the backward pass out, and with it the polynomials.
+    """
     shape, low, high = _boxes(program, lower, upper)
     ends = np.empty((len(low), 2, program.n_outputs))
-    steps = whole("steps", steps, 0)
+    effort = -1 if steps is None else whole("steps", steps, 0, MOST_STEPS)
 
     def task(work: Work, part: range) -> Iterator[None]:
         for some in _slices(program, part):
-            branch.enclose_rows(program.code, work, low[some], high[some], ends[some], steps)
+            enclose_rows(program.code, work, low[some], high[some], ends[some], effort)
             yield
 
-    _share(program, len(low), threads, task)
+    _share(program, len(low), threads if len(low) > _quota(program) else 1, task)
     ends = ends.reshape(*shape, 2, program.n_outputs)
     return ends[..., 0, :], ends[..., 1, :]
 
@@ -89,7 +94,7 @@ def search(
     threshold: float | None = None,
     threads: int | None = None,
 ) -> Search:
-    """Splits each box until its bounds are within `tolerance` of values attained; None never splits.
+    """Splits each box until it is bounded within `tolerance` of values seen. None: one pass.
 
     `budget` limits the enclosures for each box and output. `seconds`, for the whole call, replaces
     it. With a `threshold` the search ends once `lower > threshold` or `attained[0] <= threshold`.
@@ -103,9 +108,11 @@ def search(
     tolerance = finite("tolerance", tolerance, 0)
     level = math.nan if threshold is None else finite("threshold", threshold)
     count = len(low) * program.n_outputs
-    figures = np.full((count, 2, 3), -np.inf)
+    figures = np.full((count, 2, 4), -np.inf)
     points = np.full((count, 2, program.n_inputs), np.nan)
-    problems = Problems(low, high, figures, points, np.zeros((count, 2), np.int64))
+    problems = Problems(
+        low, high, figures, points, np.zeros((count, 2), np.int64), tolerance, level
+    )
     quota = _quota(program)
 
     def task(work: Work, part: range) -> Iterator[None]:
@@ -114,9 +121,7 @@ def search(
         def advance(p: int, stop: int, most: int) -> int:
             nonlocal boxes
             boxes = frontier.grown(boxes)
-            return branch.advance(
-                program.code, work, boxes, problems, p, stop, tolerance, level, most, quota
-            )
+            return branch.advance(program.code, work, boxes, problems, p, stop, most, quota)
 
         p = part.start
         if seconds is None:
@@ -133,17 +138,17 @@ def search(
             yield
 
     _share(program, count, threads, task, evenly=seconds is not None)
-    return _result(problems, (*shape, program.n_outputs), tolerance)
+    return _result(problems, (*shape, program.n_outputs))
 
 
 @np.errstate(invalid="ignore", over="ignore")
-def _result(problems: Problems, shape: tuple[int, ...], tolerance: float) -> Search:
+def _result(problems: Problems, shape: tuple[int, ...]) -> Search:
     proved, best = problems.figures[..., PROVED], problems.figures[..., BEST]
     defined = best.max(axis=1, keepdims=True) > -np.inf
     gap = np.where(proved == best, 0.0, proved - best)
     allowance = np.maximum(problems.figures[..., ALLOWANCE], 0.0) + 16 * UNIT * np.abs(best)
     excess = np.fmax(gap - allowance, 0.0).sum(axis=1)
-    converged = ((excess == 0) | (excess <= tolerance * best.sum(axis=1))) & defined[:, 0]
+    converged = ((excess == 0) | (excess <= problems.tolerance * best.sum(axis=1))) & defined[:, 0]
     converged &= (gap < np.inf).all(axis=1)
     return Search(
         lower=(0.0 - proved[:, 0]).reshape(shape),
@@ -152,7 +157,7 @@ def _result(problems: Problems, shape: tuple[int, ...], tolerance: float) -> Sea
         attained_at=problems.points.reshape(*shape, *problems.points.shape[1:]),
         converged=converged.reshape(shape),
         boxes=problems.tallies[:, BOXES].reshape(shape),
-        reason=_reason(problems.tallies[:, MET], np.isinf(proved).any(axis=1)),
+        reason=_reason(problems.tallies[:, MET], np.isinf(np.abs(proved).max(axis=1))),
     )
 
 
@@ -218,7 +223,9 @@ def _share(
     evenly: bool = False,
 ) -> None:
     """Runs `task` over parts of range(count). It yields wherever it may be interrupted."""
-    threads = min(count, (os.cpu_count() or 1) if threads is None else whole("threads", threads))
+    threads = min(
+        count, config.NUMBA_DEFAULT_NUM_THREADS if threads is None else whole("threads", threads)
+    )
     stopped = Event()
 
     def work_on(part: range) -> None:
@@ -234,6 +241,10 @@ def _share(
     parts = [range(count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)]
     with ThreadPoolExecutor(threads) as pool:
         try:
-            list(pool.map(work_on, parts))
+            for future in [pool.submit(work_on, part) for part in parts]:
+                while not wait([future], timeout=0.1).done:  # a plain wait can miss Ctrl-C
+                    pass
+                future.result()
         finally:
             stopped.set()
+            pool.shutdown(cancel_futures=True)

@@ -113,7 +113,8 @@ class LegendreTanh(_BuiltIn):
 
     def quartic_bound(self, lb: Floats, ub: Floats) -> Floats:
         # With y = tanh(x) it is 8 y (1 - y^2) (2 - 3 y^2), which peaks at 4.0859.
-        return np.minimum(4.09, 16 / np.cosh(_least_size(lb, ub)) ** 2)
+        tails: Floats = 16 / np.cosh(_least_size(lb, ub)) ** 2
+        return np.minimum(tails, 4.09)
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,7 @@ class LegendreSigmoid(_BuiltIn):
     opcode = program.SIGMOID
 
     def fn(self, x: Floats) -> Floats:
-        return 1 / (1 + np.exp(np.negative(x)))
+        return np.reciprocal(1.0 + np.exp(np.negative(x)), dtype=np.float64)
 
     def quartic_bound(self, lb: Floats, ub: Floats) -> Floats:
         # sigmoid(x) = (1 + tanh(x / 2)) / 2

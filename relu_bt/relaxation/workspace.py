@@ -17,6 +17,7 @@ import numpy as np
 
 from relu_bt.errors import InputError
 from relu_bt.kernels.jit import Floats
+from relu_bt.relaxation.lanes import LANES
 from relu_bt.relaxation.program import Ints, Program, padded
 
 MOST_SYMBOLS = 2048  # further noise joins ERROR, which is sound but forgets its dependence
@@ -28,31 +29,36 @@ MOST_TERMS = 1024  # of the polynomials; unknowns that would need more stay line
 LOW, HIGH, ERROR, RADIUS, VALUE = range(5)
 # An elementwise result is SLOPE_A * a + SLOPE_B * b + OFFSET, to within NOISE.
 SLOPE_A, SLOPE_B, OFFSET, NOISE = range(5, 9)
-# An affine map's inputs, widened by its rounding.
-WIDE_LOW, WIDE_HIGH, WIDE_ERROR = range(9, 12)
+# An affine map's inputs, widened by its rounding and numbered from 0.
+RANGE_MIDDLE, RANGE_HALF, WIDE_ERROR = range(9, 12)
 
-# Rows of `symbols`. The symbol e of a ReLU obeys relu(z) = CHORD * z + HALF_GAP * (1 + e), where z
-# is the form links[e] to within LINK_ERROR, and at most LINK_SIZE. HALF_GAP is 0 for other symbols.
-CHORD, HALF_GAP, LINK_ERROR, LINK_SIZE = range(4)
+# Rows of `symbols`. A ReLU's symbol e obeys relu(z) = CHORD * z + (1 + e) / PER_GAP, where z is the
+# form links[e] to within LINK_ERROR, and at most LINK_SIZE. PER_GAP is 0 for other symbols.
+CHORD, PER_GAP, LINK_ERROR, LINK_SIZE = range(4)
 # e is also the polynomial terms[:, e] of the unknowns, to within RESIDUAL.
 RESIDUAL = 4
-# The backward pass: see backward.py.
-OBJECTIVE, COEFFS, PLANE, WEIGHT, POINT, CURVED, ON_CURVE, BLAME = range(5, 13)
-SLOPE, SHARE, SLOPE_STEP, SHARE_STEP, SLOPE_GRADIENT, SHARE_GRADIENT = range(13, 19)
+# The summed size of the link after its constant, and the noise in a bound that is due to e.
+CAUSES, BLAME = 5, 6
 # The factors of each power in a polynomial, during its expansion.
-FACTORS = 19
+FACTORS = 7
 
-# Rows of `box`. The first two hold the box being enclosed.
-LOWER, UPPER, MIDDLE, HALF, TRIAL = range(5)
+# The backward pass has a row of `dual` for each symbol. Each of these starts a vector of lanes.
+OBJECTIVE, SUM, WEIGHT, SLOPE, FACTOR, POINT, PLANE = range(0, 7 * LANES, LANES)
+# Rows of `lanes`.
+FORM_SIZE, FORM_ERROR, RATE, CEILING, ALLOWED = range(5)
 
-# Rows of `lists`: the unknown inputs, and the columns and rows that a matrix product visits.
-UNKNOWN, LIVE, LEFT, RIGHT = range(4)
+# Rows of `box`: the box being enclosed, the part of it that stays open, and the box being searched.
+LOWER, UPPER, MIDDLE, HALF, KEPT_LOWER, KEPT_UPPER, WHOLE_LOWER, WHOLE_UPPER = range(8)
+
+# Rows of `lists`: the unknown inputs; for each symbol, the first that its instruction made; and the
+# slots that a loop is to visit.
+UNKNOWN, SIBLINGS, LISTED = range(3)
 
 # Entries of `counts`. Symbols from EXPANDED on have no polynomial.
-UNKNOWNS, SYMBOLS, EXPANDED, TERMS, EVENTS, CALLBACK = range(6)
+UNKNOWNS, SYMBOLS, EXPANDED, TERMS, EVENTS, CALLBACK, CAPACITY = range(7)
 
 # Bits of counts[EVENTS]. LOSSY says that ERROR holds more than rounding.
-DIVIDES_BY_ZERO, LOG_OF_ZERO, NEGATIVE_ROOT, LOSSY, FAILED = (1 << bit for bit in range(5))
+DIVIDES_BY_ZERO, LOG_OF_ZERO, NEGATIVE_ROOT, LOSSY = 1, 2, 4, 8
 
 # Columns of `basis`. Monomial m is monomial PARENT times unknown VARIABLE, and is symbol SYMBOL_OF
 # if that is not -1. Its rows of `conversion`, (term, weight), end before CONVERSION_END.
@@ -65,7 +71,9 @@ class Work(NamedTuple):
     links: Floats
     symbols: Floats
     terms: Floats
-    scratch: Floats
+    powers: Floats
+    dual: Floats
+    lanes: Floats
     box: Floats
     lists: Ints
     counts: Ints
@@ -76,7 +84,7 @@ class Work(NamedTuple):
 def workspace(program: Program) -> Work:
     if program.n_slots > MOST_SLOTS:
         raise InputError(
-            f"The computation has {program.n_slots:,} values; at most {MOST_SLOTS:,} can be bounded."
+            f"The computation has {program.n_slots:,} values; the limit is {MOST_SLOTS:,}."
         )
     inputs, slots = program.n_inputs, program.n_slots
     symbols = min(1 + inputs + program.n_relaxed, MOST_SYMBOLS, MOST_FORM_ENTRIES // (slots + 1))
@@ -84,17 +92,18 @@ def workspace(program: Program) -> Work:
     while comb(curved + program.order, program.order) > MOST_TERMS:
         curved -= 1
     basis, conversion = _basis(curved, program.order)
-    widest = max(symbols, program.code.instructions[:, 1].max(initial=0))
     return Work(
         forms=padded(symbols + 3, slots),
         slots=padded(WIDE_ERROR + 1, slots),
-        links=padded(symbols, symbols),
-        symbols=padded(FACTORS + program.order + 1, max(symbols, len(basis))),
-        terms=padded(len(basis), symbols),
-        scratch=padded(len(basis) + 3, widest),
-        box=np.zeros((TRIAL + 1, inputs)),
-        lists=np.zeros((RIGHT + 1, max(inputs, symbols, len(program.code.sources)) + 1), np.int64),
-        counts=np.zeros(CALLBACK + 1, np.int64),
+        links=padded(symbols + 3, symbols),
+        symbols=padded(FACTORS + program.order + 1, symbols),
+        terms=padded(len(basis) + 3, symbols),
+        powers=padded(curved + 1 + len(basis), symbols),
+        dual=padded(max(symbols, len(basis)) + 3, PLANE),
+        lanes=padded(ALLOWED + 1, 0),
+        box=np.zeros((WHOLE_UPPER + 1, inputs)),
+        lists=np.zeros((LISTED + 1, slots + LANES), np.int64),
+        counts=np.array([0] * CAPACITY + [symbols], np.int64),
         basis=basis,
         conversion=conversion,
     )

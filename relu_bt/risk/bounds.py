@@ -2,18 +2,18 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, Literal, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from relu_bt.errors import InputError, whole
+from relu_bt.errors import InputError
 from relu_bt.kernels.jit import Floats
 from relu_bt.models.network import Network
 from relu_bt.relaxation.handlers import OpHandler
-from relu_bt.relaxation.interpreter import Interpreter
-from relu_bt.relaxation.legendre import MOST_ORDER, LegendreHandler
+from relu_bt.relaxation.interpreter import Interpreter, Value
+from relu_bt.relaxation.legendre import LegendreHandler
 from relu_bt.relaxation.polynomials import AdamConfig, Minimax
 from relu_bt.relaxation.program import Program
 from relu_bt.relaxation.relu import LegendreRelu
@@ -33,6 +33,8 @@ __all__ = [
     "is_above",
     "layer_ranges",
 ]
+
+_programs: WeakKeyDictionary[Network, dict[int, Program]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,7 +82,8 @@ class Bound:
             state = f"{np.sum(self.converged):,} converged"
         else:
             least, greatest = self.attained
-            ranges = f"proved [{self.lower:.6g}, {self.upper:.6g}], attained [{least:.6g}, {greatest:.6g}]"
+            ranges = f"proved [{self.lower:.6g}, {self.upper:.6g}], "
+            ranges += f"attained [{least:.6g}, {greatest:.6g}]"
             state = "converged" if self.converged else "not converged"
         why = f"; {self.reason}" if self.reason else ""
         return f"Bound({ranges}, {state} after {np.sum(self.boxes):,} boxes{why})"
@@ -147,7 +150,7 @@ def bound(
     call, replaces it. Out of budget the bound is wider, never wrong. Boxes share `threads`, by
     default one for each core.
     """
-    program = _outputs(*_recipe(net, order, handlers))
+    program = _program(net, order, handlers)
     return Bound.of(
         search(program, lower, upper, tolerance, budget=budget, seconds=seconds, threads=threads)
     )
@@ -166,7 +169,7 @@ def is_above(
     threads: int | None = None,
 ) -> Verdict:
     """Is net(x) > threshold everywhere in the box? Stops as soon as that is answered."""
-    program = _outputs(*_recipe(net, order, handlers))
+    program = _program(net, order, handlers)
     found = Bound.of(
         search(
             program,
@@ -198,7 +201,7 @@ def layer_ranges(
     order: int = 2,
     tolerance: float | None = None,
     *,
-    budget: int = DEFAULT_BUDGET // 100,
+    budget: int = DEFAULT_BUDGET // 50,
     handlers: Iterable[OpHandler] = (),
     threads: int | None = None,
 ) -> list[LayerRange]:
@@ -206,34 +209,33 @@ def layer_ranges(
 
     One pass serves them all. With a `tolerance`, each neuron gets a search of its own.
     """
-    program, sizes = _layers(*_recipe(net, order, handlers))
+    interp, x = _start(net, order, handlers)
+    layers = net.enclose_layers(interp, x)
+    program = interp.program(interp.concat(layers))
     if tolerance is None:
         low, high = enclose(program, lower, upper, threads=threads)
     else:
         found = search(program, lower, upper, tolerance, budget=budget, threads=threads)
         low, high = found.lower, found.upper
-    ends = np.cumsum(sizes)[:-1]
+    ends = np.cumsum([len(layer) for layer in layers[:-1]], dtype=int)
     return list(map(LayerRange, np.split(low, ends, axis=-1), np.split(high, ends, axis=-1)))
 
 
-def _recipe(
-    net: Network, order: int, handlers: Iterable[OpHandler]
-) -> tuple[Network, int, tuple[OpHandler, ...]]:
+def _start(net: Network, order: int, handlers: Iterable[OpHandler]) -> tuple[Interpreter, Value]:
     if not isinstance(net, Network):
         raise InputError(
             f"Expected an rb.Network, not {type(net).__name__}. Convert a model with "
             "rb.Network.from_sklearn, from_torch or load; bound a feature with bound_prices."
         )
-    return net, whole("order", order, 1, MOST_ORDER), tuple(handlers)
-
-
-@lru_cache(maxsize=8)
-def _outputs(net: Network, order: int, handlers: tuple[OpHandler, ...]) -> Program:
     interp = Interpreter(order, handlers)
-    return interp.program(net.enclose(interp, interp.inputs(net.n_inputs)))
+    return interp, interp.inputs(net.n_inputs)
 
 
-def _layers(net: Network, order: int, handlers: tuple[OpHandler, ...]) -> tuple[Program, list[int]]:
-    interp = Interpreter(order, handlers)
-    layers = net.enclose_layers(interp, interp.inputs(net.n_inputs))
-    return interp.program(interp.concat(layers)), [len(layer) for layer in layers]
+def _program(net: Network, order: int, handlers: Iterable[OpHandler]) -> Program:
+    """Kept for as long as the network is, unless there are handlers: those could change."""
+    handlers = tuple(handlers)
+    interp, x = _start(net, order, handlers)
+    kept = {} if handlers else _programs.setdefault(net, {})
+    if order not in kept:
+        kept[order] = interp.program(net.enclose(interp, x))
+    return kept[order]

@@ -1,0 +1,38 @@
+import os
+import subprocess
+import sys
+
+CALLER = """
+from relu_bt.kernels.jit import kernel_with
+from callee import answer
+
+@kernel_with(across_files=True)
+def ask():
+    return answer()
+
+print(ask())
+"""
+CALLEE = "from relu_bt.kernels.jit import kernel\n@kernel\ndef answer():\n    return {}\n"
+
+
+def run(folder, value, **environment):
+    (folder / "caller.py").write_text(CALLER)
+    (folder / "callee.py").write_text(CALLEE.format(value))
+    done = subprocess.run(
+        [sys.executable, "-B", folder / "caller.py"],
+        env=os.environ | {"NUMBA_CACHE_DIR": ""} | environment,
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    return int(done.stdout), done.stderr.count("Compiling")
+
+
+def test_the_cache_serves_until_a_callee_changes(tmp_path):
+    assert [run(tmp_path, value) for value in (1, 1, 22)] == [(1, 1), (1, 0), (22, 1)]
+
+
+def test_no_writable_cache_folder_is_needed(tmp_path):
+    blocked = tmp_path / "__pycache__"
+    blocked.write_text("A file, so that no folder can be made here or below.")
+    assert run(tmp_path, 1, HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == (1, 1)
