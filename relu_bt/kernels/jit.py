@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
+from weakref import WeakSet
 
 import numba
 import numpy as np
@@ -18,6 +19,8 @@ from relu_bt.notes import note
 Floats: TypeAlias = NDArray[np.float64]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_kernels: WeakSet[Any] = WeakSet()
+
 
 def kernel_with(*, across_files: bool = False, **options: Any) -> Callable[[Function], Function]:
     """`kernel` with further numba options.
@@ -28,6 +31,7 @@ def kernel_with(*, across_files: bool = False, **options: Any) -> Callable[[Func
     def compile_lazily(function: Function) -> Function:
         # Dividing by zero gives inf or NaN as in numpy; the check would also stop vectorisation.
         compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+        _kernels.add(compiled)
         # With no writable cache folder, numba raises this, and each process compiles afresh.
         with suppress(RuntimeError):
             compiled.enable_caching()
@@ -59,8 +63,7 @@ class _FirstCompilation(event.Listener):  # type: ignore[misc]
     said = False
 
     def on_start(self, compilation: Any) -> None:
-        module = compilation.data["dispatcher"].py_func.__module__ or ""
-        if not self.said and module.startswith("relu_bt."):
+        if not self.said and compilation.data["dispatcher"] in _kernels:
             self.said = True
             note("Compiling for this machine. Later runs load the result from a cache.")
 
