@@ -69,16 +69,20 @@ def bounds(
     Example: relu-bt bounds sample:nasdaq --model model.onnx --move 3% --horizon 3
     """
     from relu_bt.models.network import Network
-    from relu_bt.risk.outlook import outlook
+    from relu_bt.risk.ahead import outlook
+    from relu_bt.trading.catalog import rules_of
 
     given = {"open": opens, "high": highs, "low": lows, "volume": volumes}
     ranges = {name: _range(f"--{name}", text) for name, text in given.items() if text}
     if model is not None and strategy is None and not settings:
         network = Network.load(model)
         signal, level = network.forecast, network.card.threshold
+        subject = f"the forecast of {model.name}"
     else:
         name = strategy or ("gain-loss" if model is None else "model")
-        signal, level = _signal(name, options.strategy_params(settings, model=model)), 0.0
+        params = options.strategy_params(settings, model=model)
+        signal, level = rules_of(name, params).signal, 0.0
+        subject = ", ".join([name, *(f"{key}={value}" for key, value in params.items())])
     (bars,) = options.market_of([prices], reading).until(end).bars.values()
     result = outlook(
         signal,
@@ -91,18 +95,8 @@ def bounds(
         tolerance=tolerance,
         budget=budget,
     )
+    result.origin["Signal"] = subject
     options.deliver(result, as_json, report)
-
-
-def _signal(name: str, params: dict[str, Any]) -> Any:
-    from relu_bt.trading.catalog import check_names, find_strategy
-    from relu_bt.trading.strategy import SignalStrategy
-
-    strategy = find_strategy(name)
-    if not issubclass(strategy, SignalStrategy):
-        raise InputError(f"{name} is not a SignalStrategy, so it has no signal to bound.")
-    check_names(strategy, params)
-    return strategy.rules(**params).signal
 
 
 def _range(flag: str, text: str) -> tuple[float, float]:

@@ -81,10 +81,11 @@ def live(
     Example: relu-bt live sample:nasdaq --strategy gain-loss --speed 10
     """
     from relu_bt.feeds.live import ExchangeFeed, LinesFeed, ReplayFeed
-    from relu_bt.trading.live import live_rules, run_live
+    from relu_bt.trading.catalog import rules_of
+    from relu_bt.trading.live import run_live
 
     params = options.strategy_params(settings, model=model, band=band)
-    bars_needed = live_rules(strategy, params).bars_needed
+    bars_needed = rules_of(strategy, params).bars_needed
     common = {"forming": True, "silence": silence, "timeframe": timeframe}
     feed: LiveFeed
     if source == "-":

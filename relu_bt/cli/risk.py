@@ -7,8 +7,8 @@ import typer
 
 from relu_bt.cli import options
 from relu_bt.cli.prices import Prices, Reading, reads_prices
+from relu_bt.defaults import CONFIDENCE, KAPPA_ORDER
 from relu_bt.errors import InputError
-from relu_bt.risk.defaults import CONFIDENCE, KAPPA_ORDER
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -15,7 +15,7 @@ from relu_bt.kernels.windows import REGISTERS
 Table: TypeAlias = pd.DataFrame | Mapping[str, Any]
 
 # Bars computed at a time: intermediate values stay in the processor's cache.
-BLOCK = 16384
+BLOCK = 32768
 
 
 def evaluate(
@@ -99,15 +99,17 @@ class Stream:
         self._registers = (edges[:-1, None] + np.arange(REGISTERS)).ravel()
         self._before_bar = self._state[self._registers]
 
-        self._bar = np.empty(len(self.columns))
-        self._values = np.empty(len(nodes))
-        cell = {node: self._values[i : i + 1] for i, node in enumerate(nodes)}
+        bar, values = np.empty(len(self.columns)), np.empty(len(nodes))
+        # Python reads and writes one number faster through a memoryview.
+        self._bar: Any = memoryview(bar)
+        self._values: Any = memoryview(values)
+        cell = {node: values[i : i + 1] for i, node in enumerate(nodes)}
         self._outputs = [nodes.index(node) for node in features]
         self._steps = []
         for node, state in self._states.items():
             inputs = [cell[each] for each in node.inputs]
             if isinstance(node.op, Column):
-                inputs = [self._bar[self.columns.index(node.op.column) :][:1]]
+                inputs = [bar[self.columns.index(node.op.column) :][:1]]
             step = partial(node.op.run, state, *inputs, cell[node])
             if inputs:
                 self._steps.append(step)
@@ -120,18 +122,20 @@ class Stream:
             return self.step([bar[name] for name in self.columns], new_bar)
         except KeyError as error:
             raise InputError(f"The feature reads {error}, which the bar lacks.") from None
+        except TypeError:
+            raise InputError(f"A bar maps column names to numbers, unlike {bar!r:.80}.") from None
 
     def step(self, row: Iterable[float], new_bar: bool) -> list[float]:
         """`update` for a bar given in the order of `columns`."""
         for i, value in enumerate(row):
             self._bar[i] = value
         if new_bar:
-            self._before_bar = self._state[self._registers]
+            self._before_bar = self._state.take(self._registers)
         else:
             self._state[self._registers] = self._before_bar
         for step in self._steps:
             step()
-        return [self._values.item(i) for i in self._outputs]
+        return [self._values[i] for i in self._outputs]
 
     def prime(self, bars: Table) -> None:
         """Takes in a history at batch speed. Its last bar can still be revised."""

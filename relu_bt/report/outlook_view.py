@@ -11,7 +11,7 @@ import pandas as pd
 from relu_bt.report import charts, tables
 from relu_bt.report.blocks import Block, Chart, Facts, Page, Section, Table, Text
 from relu_bt.report.charts import AMBER, GREY, INK, RED
-from relu_bt.risk.outlook import Outlook
+from relu_bt.risk.ahead import Outlook
 
 SIGNAL_DIGITS = 4
 PRICE_DIGITS = 7
@@ -31,7 +31,7 @@ def page(outlook: Outlook) -> Page:
         "Horizon": f"{outlook.horizon} bar{'s' * (outlook.horizon > 1)}",
         "Threshold": f"{outlook.threshold:g}",
     }
-    sections.append(Section("How this was made", [Facts("", terms)]))
+    sections.append(Section("How this was made", [Facts("", outlook.origin | terms)]))
     return Page("Bounds", _title(outlook), _subtitle(outlook), sections)
 
 

@@ -1,3 +1,5 @@
+from .ahead import Outlook as Outlook
+from .ahead import outlook as outlook
 from .assessment import Assessment as Assessment
 from .assessment import assess as assess
 from .bands import bound_features as bound_features
@@ -47,8 +49,6 @@ from .metrics import upside_potential_ratio as upside_potential_ratio
 from .metrics import upside_risk as upside_risk
 from .metrics import value_at_risk as value_at_risk
 from .metrics import volatility as volatility
-from .outlook import Outlook as Outlook
-from .outlook import outlook as outlook
 from .prices import PriceBound as PriceBound
 from .prices import bound_prices as bound_prices
 from .relative import downside_beta as downside_beta

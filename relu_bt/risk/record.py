@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from relu_bt.defaults import CONFIDENCE, KAPPA_ORDER
 from relu_bt.errors import InputError, finite
 from relu_bt.kernels import moments
 from relu_bt.kernels.jit import Floats
 from relu_bt.risk.calendar import Calendar, calendar_of, label_before
-from relu_bt.risk.defaults import CONFIDENCE, KAPPA_ORDER
 from relu_bt.risk.figures import Undefined
 
 HIGHEST_ORDER = 50

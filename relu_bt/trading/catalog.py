@@ -11,6 +11,7 @@ from typing import Any
 import backtrader as bt
 
 from relu_bt.errors import InputError, unknown
+from relu_bt.trading.strategy import Rules, SignalStrategy
 
 GROUP = "relu_bt.strategies"
 
@@ -56,6 +57,19 @@ def check_params(strategy: Any, params: Mapping[str, Any]) -> None:
             raise InputError(f"{name} must be {kind}, not {params[name]!r}.")
 
 
+def rules_of(strategy: str | type, params: Mapping[str, Any]) -> Rules:
+    """The rules of a SignalStrategy, given as `find_strategy` takes it."""
+    kind = find_strategy(strategy)
+    if not issubclass(kind, SignalStrategy):
+        raise InputError(
+            f"{name_of(strategy)} is not a SignalStrategy, so it has no signal or weight. "
+            "It runs only in a backtest, a sweep or a Cerebro of your own."
+        )
+    check_params(kind, params)
+    rules: Rules = kind.rules(**params)
+    return rules
+
+
 def _is_strategy(thing: object) -> bool:
     return isinstance(thing, type) and issubclass(thing, bt.Strategy)
 
@@ -84,7 +98,8 @@ def _from_file(place: str) -> object:
 
 def _load(module_name: str, path: Path) -> None:
     spec = importlib.util.spec_from_file_location(module_name, path)
-    assert spec is not None and spec.loader is not None  # noqa: PT018
+    assert spec is not None
+    assert spec.loader is not None
     # backtrader looks each class's module up while the class is being made.
     module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
     if str(path.parent) not in sys.path:

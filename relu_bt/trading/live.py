@@ -16,9 +16,9 @@ from relu_bt.feeds.live_base import LiveFeed
 from relu_bt.kernels import fills
 from relu_bt.notes import note
 from relu_bt.trading import catalog
-from relu_bt.trading.journal import Journal, Outlet
+from relu_bt.trading.live_journal import Journal, Outlet
 from relu_bt.trading.market import Market
-from relu_bt.trading.strategy import Rules, SignalStrategy, weight_out_of_range
+from relu_bt.trading.strategy import Rules, weight_out_of_range
 from relu_bt.trading.update import Update
 from relu_bt.trading.webhook import Webhook
 
@@ -26,18 +26,6 @@ if TYPE_CHECKING:
     from relu_bt.risk.watch import Watch
 
 BARS_CHECKED = 1000  # the last of a journal, whose signals the strategy must reproduce
-
-
-def live_rules(strategy: str | type, params: dict[str, Any]) -> Rules:
-    kind = catalog.find_strategy(strategy)
-    if not issubclass(kind, SignalStrategy):
-        raise InputError(
-            f"{catalog.name_of(strategy)} is not a SignalStrategy, so it has no signal or weight "
-            "to write. Run it in your own Cerebro, on one of the live feeds."
-        )
-    catalog.check_names(kind, params)
-    rules: Rules = kind.rules(**params)
-    return rules
 
 
 def run_live(
@@ -55,7 +43,7 @@ def run_live(
     A closed bar carries bounds for a next close within `move` of its own, unless that is None.
     """
     params = params or {}
-    kind, rules = catalog.find_strategy(strategy), live_rules(strategy, params)
+    kind, rules = catalog.find_strategy(strategy), catalog.rules_of(strategy, params)
     for table in feed.tables:
         Market({table.attrs["source"]: table}).require(kind.__name__, 1, rules.columns)
     run = _Run(rules, feed, output, None if move is None else _watch(rules, move))

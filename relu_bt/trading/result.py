@@ -17,7 +17,7 @@ from relu_bt.trading.account import Account, Run
 from relu_bt.trading.market import Market
 
 if TYPE_CHECKING:
-    from relu_bt.risk.outlook import Outlook
+    from relu_bt.risk.ahead import Outlook
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,7 +92,7 @@ class BacktestResult:
             return "Only a SignalStrategy has a signal that can be bounded."
         if len(self.market.bars) > 1:
             return "Each asset has a signal of its own: bound them one at a time."
-        from relu_bt.risk.outlook import outlook
+        from relu_bt.risk.ahead import outlook
 
         (bars,) = self.market.bars.values()
         try:

@@ -40,8 +40,10 @@ class Rules:
 
     def on_clock(self, market: Market, first: int = 0) -> "Rules":
         """With `trades_after` as a time of `market`, late enough to skip rows before `first`."""
-        first = max(first, market.first_after(self.trades_after))
-        return replace(self, trades_after=market.times[first - 1] if first else None)
+        times = [market.times[first - 1]] if first else []
+        if self.trades_after is not None:
+            times.append(market.moment(self.trades_after))
+        return replace(self, trades_after=max(times, default=None))
 
 
 def shares_of(assets: Sequence[str], shares: Mapping[str, float] | None) -> list[float]:

@@ -24,8 +24,11 @@ def test_an_outlook_joins_the_bound_and_the_flips():
     assert "Flips at 0.001" in repr(found)
 
 
-def test_the_function_is_still_there_after_its_module_is_imported(python):
-    python("import relu_bt.risk.outlook, relu_bt as rb; assert callable(rb.risk.outlook)")
+def test_the_page_names_the_data_and_the_strategy(cli, tmp_path):
+    cli("bounds", "sample:wti", "--set", "period=7", "--report", tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert "sample:wti" in page
+    assert "gain-loss, period=7" in page
 
 
 def test_the_curve_lies_in_its_band_and_the_fan_widens():

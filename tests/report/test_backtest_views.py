@@ -13,7 +13,7 @@ from relu_bt.report import outlook_view
 from relu_bt.report.document import to_json
 from relu_bt.report.page import page_of, render
 from relu_bt.report.terminal import show
-from relu_bt.risk.outlook import outlook
+from relu_bt.risk.ahead import outlook
 
 BARS = rb.sample("nasdaq").loc["2017":]
 

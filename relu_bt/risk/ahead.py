@@ -1,11 +1,9 @@
 """What a signal can be after the coming bars, and at which next close it changes side."""
 
 import math
-import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from types import ModuleType
 
 import numpy as np
 import pandas as pd
@@ -47,6 +45,7 @@ class Outlook:
     # a stretch without width, where a bracket touches an end of `prices`.
     above: list[bool | None]
     _source: "_Source" = field(repr=False)
+    origin: dict[str, str] = field(repr=False)  # the data and the signal, in words, for the page
 
     def curve(self, points: int = 200) -> pd.DataFrame:
         """The next bar's signal against its close: columns close, signal, lower, upper.
@@ -145,13 +144,5 @@ def outlook(
         flips=flips.flips,
         above=flips.above,
         _source=_Source(prover, history, effort),
+        origin={"Data": str(bars.attrs.get("source", "DataFrame")), "Signal": repr(signal)},
     )
-
-
-class _CallableModule(ModuleType):
-    """Importing this module puts it in the place of the function `rb.risk.outlook`."""
-
-    __call__ = staticmethod(outlook)
-
-
-sys.modules[__name__].__class__ = _CallableModule
