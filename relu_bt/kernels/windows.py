@@ -13,6 +13,7 @@ from relu_bt.kernels.jit import Floats, kernel
 
 REGISTERS = 4
 STRETCH = 512
+SHORTEST_BLOCK = 8  # that repays a loop of its own
 
 
 def sum_state(length: int) -> Floats:
@@ -37,23 +38,41 @@ def rolling_sum(state: Floats, x: Floats, out: Floats) -> None:
     values, last_values = _pair(REGISTERS, half + 1, blocks)
     tails, last_tails = _pair(REGISTERS + 2 * (half + 1), half + 1, blocks)
     tail = state[last_tails + filled]
-    for i in range(out.size):
-        value = x[i]
-        if math.isnan(value):
-            out[i] = np.nan
-            continue
-        # Unsigned indices spare the test for a negative one, a third of this loop's time.
-        state[np.uintp(values + filled)] = value
-        filled += 1
-        count += 1
-        head += value
-        tail += state[np.uintp(last_values + half - filled)]
-        state[np.uintp(last_tails + filled)] = tail
-        total = state[np.uintp(tails + length - half - filled)] + last_block + head
-        out[i] = total if count >= length else np.nan
-        if filled == half:
-            last_block, head, tail, filled = head, 0.0, 0.0, 0
-            values, last_values, tails, last_tails = last_values, values, last_tails, tails
+    # Unsigned indices spare the test for a negative one, a third of these loops' time.
+    at, done = np.uintp, 0
+    while done < out.size:
+        # A whole block is tried first with no tests in the loop. A gap in it makes its sum NaN.
+        if filled == 0 and count >= length and SHORTEST_BLOCK <= half <= out.size - done:
+            for k in range(half):
+                value = state[at(values + k)] = x[at(done + k)]
+                head += value
+                tail += state[at(last_values + half - 1 - k)]
+                state[at(last_tails + 1 + k)] = tail
+                out[at(done + k)] = state[at(tails + length - half - 1 - k)] + last_block + head
+            total, head, tail = head, 0.0, 0.0
+            if not math.isnan(total):
+                done, count, last_block = done + half, count + half, total
+                values, last_values, tails, last_tails = last_values, values, last_tails, tails
+                continue
+        for i in range(at(done), at(out.size)):
+            done += 1
+            value = x[i]
+            if math.isnan(value):
+                out[i] = np.nan
+                continue
+            state[at(values + filled)] = value
+            filled += 1
+            count += 1
+            head += value
+            tail += state[at(last_values + half - filled)]
+            state[at(last_tails + filled)] = tail
+            total = state[at(tails + length - half - filled)] + last_block + head
+            out[i] = total if count >= length else np.nan
+            if filled == half:
+                last_block, head, tail, filled = head, 0.0, 0.0, 0
+                values, last_values, tails, last_tails = last_values, values, last_tails, tails
+                if half >= SHORTEST_BLOCK:
+                    break
     state[0], state[1], state[2] = count, head, last_block
 
 

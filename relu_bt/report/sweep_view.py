@@ -119,8 +119,8 @@ def verdict(check: Check) -> Text:
     text = "Cerebro ran the best combination again, with the same orders and figures."
     if check.differences:
         text = (
-            f"Cerebro ran the best combination again and differs in {', '.join(check.differences)}. "
-            "Rely on Cerebro, and check whether the strategy trades outside signal and weight."
+            f"Cerebro ran the best combination again and differs in {', '.join(check.differences)}."
+            " Rely on Cerebro, and check whether the strategy trades outside signal and weight."
         )
     note(text)
     return Text(text, warning=bool(check.differences))

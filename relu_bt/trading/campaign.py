@@ -17,7 +17,7 @@ from relu_bt.notes import note
 from relu_bt.trading.row_files import check_destination, write_rows
 from relu_bt.trading.scoring import Rows, Scorer, figure_names
 from relu_bt.trading.study import Study
-from relu_bt.trading.workers import Jobs, run_locally
+from relu_bt.trading.workers import Backlog, run_locally
 
 MOST_WORKERS = 1024
 NOTE_SECONDS = 30  # between notes of progress, where there is no terminal for a bar
@@ -59,7 +59,7 @@ class Campaign:
             if finished.any():
                 note(f"Resuming: {finished.sum():,} of {len(jobs):,} rows are in {journal.path}.")
         try:
-            batches = self._batches(scorer, jobs[~finished[jobs]])
+            batches = self._batches(Backlog(scorer, jobs[~finished[jobs]]))
             with _progress(int(finished.sum()), len(jobs)) as advance, closing(batches):
                 for rows in batches:
                     if journal:
@@ -82,13 +82,13 @@ class Campaign:
     def _partial(self) -> Path:
         return Path(f"{self.out}.partial")
 
-    def _batches(self, scorer: Scorer, jobs: Jobs) -> Generator[Rows, None, None]:
+    def _batches(self, backlog: Backlog) -> Generator[Rows, None, None]:
         if self.scheduler is None:
-            yield from run_locally(scorer, jobs, self.workers)
-        elif len(jobs):
+            yield from run_locally(backlog, self.workers)
+        elif len(backlog.jobs):
             from relu_bt.trading.cluster import run_on_cluster
 
-            yield from run_on_cluster(scorer, jobs, self.scheduler)
+            yield from run_on_cluster(backlog, self.scheduler)
 
     def _say_what_is_kept(self, count: int, total: int) -> None:
         if self.out is None:

@@ -13,7 +13,7 @@ from joblib.parallel import ParallelBackendBase
 
 from relu_bt.errors import InputError, needs_extra
 from relu_bt.trading.scoring import Rows, Scorer
-from relu_bt.trading.workers import Jobs, in_batches, least_seconds, parcel_of
+from relu_bt.trading.workers import Backlog, parcel_of
 
 with needs_extra("cluster"):
     import distributed
@@ -22,9 +22,9 @@ CONNECT_SECONDS = 3
 WORKER_SECONDS = 30  # for the first worker to join
 
 
-def run_on_cluster(scorer: Scorer, jobs: Jobs, address: str) -> Iterator[Rows]:
+def run_on_cluster(backlog: Backlog, address: str) -> Iterator[Rows]:
     name = f"relu-bt-{uuid4().hex}"
-    parcel = _Parcel(parcel_of(scorer), version("relu-bt"))
+    parcel = _Parcel(parcel_of(backlog.scorer), version("relu-bt"))
     with _connect(address) as client:
         try:
             client.wait_for_workers(1, timeout=WORKER_SECONDS)
@@ -36,8 +36,7 @@ def run_on_cluster(scorer: Scorer, jobs: Jobs, address: str) -> Iterator[Rows]:
             client.register_plugin(parcel, name=name)
             # With one worker joblib would run the jobs here.
             workers = max(2, sum(client.nthreads().values()))
-            work, seconds = partial(_work, name), least_seconds(scorer)
-            yield from in_batches(work, jobs, workers, seconds, backend=_Backend(client))
+            yield from backlog.shared_out(partial(_work, name), workers, backend=_Backend(client))
         except (ImportError, OSError, CancelledError, distributed.KilledWorker) as error:
             raise InputError(f"The cluster at {address} failed: {_reason(error)}") from error
         finally:

@@ -1,6 +1,7 @@
 """From combinations to rows of figures. The same code runs here, in threads and on workers."""
 
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -36,6 +37,7 @@ class Rows(NamedTuple):
     jobs: Sequence[int]
     figures: Floats  # NaN where the job failed
     errors: dict[int, str]
+    seconds: float = 0.0
 
 
 class Scorer:
@@ -49,6 +51,7 @@ class Scorer:
         return type(self), (self.studies, self.names)
 
     def __call__(self, jobs: Sequence[int]) -> Rows:
+        began = time.perf_counter()
         rows = Rows(jobs, np.full((len(jobs), len(self.names)), np.nan), {})
         size, done = len(self.studies[0].grid), 0
         for study, group in groupby(jobs, lambda job: job // size):
@@ -59,7 +62,7 @@ class Scorer:
                 else:
                     rows.figures[done + position] = [outcome[name] for name in self.names]
             done += len(numbers)
-        return rows
+        return rows._replace(seconds=time.perf_counter() - began)
 
     def _engine(self, study: Study) -> "_Compiled | _Cerebro":
         engine: _Compiled | _Cerebro | None = getattr(self._thread, "engine", None)

@@ -1,8 +1,9 @@
-"""Where a sweep's jobs run: in this process while that is quickest, else on local processes."""
+"""Where a sweep's jobs run: here while that is quickest, else in threads or local processes."""
 
 import math
 import pickle
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from functools import partial
@@ -15,63 +16,88 @@ from relu_bt.errors import InputError
 from relu_bt.notes import note
 from relu_bt.trading.scoring import Rows, Scorer
 
-START_SECONDS = 1.5  # what processes must save to be worth starting
+# The seconds of work left that repay each way of sharing it out.
+WORTH_SHARING = 0.15
+WORTH_STARTING = 3.0  # processes
+IDLE_SECONDS = 290  # for which joblib keeps its processes for another sweep
+# On fewer bars a job spends too little time in the kernels, which release the GIL.
+FEWEST_BARS_FOR_THREADS = 50_000
 BATCH_SECONDS = 0.1  # between returns to the progress bar, the journal and Ctrl-C
-BATCHES_A_WORKER = 4  # at least, so that the workers finish together
-Jobs = NDArray[np.intp]
 
 _opened: dict[str, Scorer] = {}  # on a worker, the latest sweep's
+_last_used: dict[int, float] = {}  # when this many processes last finished a sweep
 
 
-def run_locally(scorer: Scorer, jobs: Jobs, workers: int | None) -> Iterator[Rows]:
-    """`workers` is the most processes to use; None means one for each core."""
-    seconds, done = least_seconds(scorer), 0
-    while done < len(jobs):
-        left = len(jobs) - done
-        if workers != 1 and seconds * left > START_SECONDS:
+class Backlog:
+    """The jobs not yet handed out, cut into batches by how long the finished ones took."""
+
+    def __init__(self, scorer: Scorer, jobs: NDArray[np.intp]) -> None:
+        self.scorer, self.jobs, self._finished = scorer, jobs, 0
+        study = scorer.studies[0]
+        self.bars = study.stop * len(study.market.bars)
+        # Until one is timed, the least that a job can take.
+        share = 1 - study.first / study.stop
+        self._seconds = 1e-4 + self.bars * (4e-9 if study.compiled else 1e-5 * share)
+
+    @property
+    def seconds_left(self) -> float:
+        return self._seconds * len(self.jobs)
+
+    def take(self, workers: int = 1) -> list[int]:
+        """Batches start small, in case jobs are slow, and end small, to finish together."""
+        size = min(round(BATCH_SECONDS / self._seconds), 2 + 8 * self._finished)
+        if workers > 1:
+            size = min(size, math.ceil(len(self.jobs) / (2 * workers)))
+        batch, self.jobs = np.split(self.jobs, [max(size, 1)])
+        return list(batch.tolist())
+
+    def timed(self, rows: Rows) -> Rows:
+        if self._finished:  # the first batch also loads or compiles the kernels
+            self._seconds = max(rows.seconds / len(rows.jobs), 1e-4)
+        self._finished += len(rows.jobs)
+        return rows
+
+    def shared_out(
+        self, work: Callable[[Sequence[int]], Rows], workers: int, **how: object
+    ) -> Iterator[Rows]:
+        """Through joblib, which asks for more batches as it needs them."""
+        from joblib import Parallel, delayed
+
+        calls = map(delayed(work), iter(lambda: self.take(workers), []))
+        parallel = Parallel(workers, return_as="generator_unordered", batch_size=1, **how)
+        finished = parallel(calls)
+        try:
+            yield from map(self.timed, finished)
+        finally:
+            # Stops the workers. joblib would warn of the batches that this abandons.
+            with warnings.catch_warnings(action="ignore"):
+                finished.close()
+
+
+def run_locally(backlog: Backlog, workers: int | None) -> Iterator[Rows]:
+    """`workers` is the most cores to use; None means all."""
+    scorer = backlog.scorer
+    while len(backlog.jobs):
+        if workers != 1 and len(backlog.jobs) > 1 and backlog.seconds_left > WORTH_SHARING:
             from joblib import cpu_count
 
-            workers = workers or cpu_count()
-            if seconds * left * (1 - 1 / min(workers, left)) > START_SECONDS:
+            workers = min(workers or cpu_count(), len(backlog.jobs))
+            running = time.monotonic() - _last_used.get(workers, -math.inf) < IDLE_SECONDS
+            if workers > 1 and (running or backlog.seconds_left > WORTH_STARTING):
                 try:
-                    yield from _on_processes(scorer, jobs[done:], min(workers, left), seconds)
+                    yield from _on_processes(backlog, workers)
                     return
-                except _Unsendable as reason:
+                except Unsendable as reason:
                     note(f"{reason} The sweep stays in this process.")
                     workers = 1
-        began = time.perf_counter()
-        rows = scorer(jobs[done : done + _batch_size(seconds)].tolist())
-        if done:  # the first batch also loads or compiles the kernels
-            seconds = (time.perf_counter() - began) / len(rows.jobs)
-        done += len(rows.jobs)
-        yield rows
+            elif scorer.studies[0].compiled and backlog.bars >= FEWEST_BARS_FOR_THREADS:
+                yield from backlog.shared_out(scorer, workers, backend="threading")
+                return
+        yield backlog.timed(scorer(backlog.take()))
 
 
-def least_seconds(scorer: Scorer) -> float:
-    """About the least that a job can take, from the number of bars."""
-    study = scorer.studies[0]
-    if study.compiled:
-        return 1e-4 + 4e-9 * study.stop * len(study.market.bars)
-    return 1e-3 + 1e-5 * (study.stop - study.first) * len(study.market.bars)
-
-
-def _batch_size(seconds: float) -> int:
-    return max(1, round(BATCH_SECONDS / seconds))
-
-
-def in_batches(
-    work: Callable[[Sequence[int]], Rows], jobs: Jobs, workers: int, seconds: float, **how: object
-) -> Iterator[Rows]:
-    """Hands the jobs to joblib, and yields the batches as they finish."""
-    from joblib import Parallel, delayed
-
-    size = min(_batch_size(seconds), math.ceil(len(jobs) / (BATCHES_A_WORKER * workers)))
-    calls = (delayed(work)(jobs[i : i + size].tolist()) for i in range(0, len(jobs), size))
-    yield from Parallel(workers, return_as="generator_unordered", batch_size=1, **how)(calls)
-
-
-class _Unsendable(InputError):
-    pass
+class Unsendable(InputError):
+    """The strategy or a parameter holds something that cannot be pickled."""
 
 
 def parcel_of(scorer: Scorer) -> bytes:
@@ -81,14 +107,16 @@ def parcel_of(scorer: Scorer) -> bytes:
         return pack(scorer)
     except pickle.PicklingError as error:
         name = scorer.studies[0].name
-        raise _Unsendable(f"{name} cannot be sent to workers: {error}.") from error
+        raise Unsendable(f"{name} cannot be sent to workers: {error}.") from error
 
 
-def _on_processes(scorer: Scorer, jobs: Jobs, workers: int, seconds: float) -> Iterator[Rows]:
+def _on_processes(backlog: Backlog, workers: int) -> Iterator[Rows]:
     # joblib writes an array to a file once, and each call then carries only the file's name.
-    work = partial(_work, uuid4().hex, np.frombuffer(parcel_of(scorer), np.uint8))
+    work = partial(_work, uuid4().hex, np.frombuffer(parcel_of(backlog.scorer), np.uint8))
+    _last_used.clear()
     try:
-        yield from in_batches(work, jobs, workers, seconds, backend="loky", max_nbytes=0)
+        yield from backlog.shared_out(work, workers, backend="loky", max_nbytes=0)
+        _last_used[workers] = time.monotonic()
     except BrokenExecutor as error:
         raise InputError(
             "A worker process died: it ran out of memory, or the strategy crashed it. "
