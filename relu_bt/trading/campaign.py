@@ -52,7 +52,7 @@ class Campaign:
 
         journal = None
         if self.out is not None:
-            from relu_bt.trading.journal import Journal
+            from relu_bt.trading.sweep_journal import Journal
 
             journal = Journal(self._partial, scorer)
             take(journal.resume())
