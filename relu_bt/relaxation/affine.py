@@ -74,14 +74,10 @@ def affine(
             for p in range(count):
                 i = lists[w.LISTED, p]
                 weight = load(weights, bias + 1 + i, j)
-                sum0, sum1 = (
-                    muladd(load_one(forms, k, a + i), weight, sum0),
-                    muladd(load_one(forms, k1, a + i), weight, sum1),
-                )
-                sum2, sum3 = (
-                    muladd(load_one(forms, k2, a + i), weight, sum2),
-                    muladd(load_one(forms, k3, a + i), weight, sum3),
-                )
+                sum0 = muladd(load_one(forms, k, a + i), weight, sum0)
+                sum1 = muladd(load_one(forms, k1, a + i), weight, sum1)
+                sum2 = muladd(load_one(forms, k2, a + i), weight, sum2)
+                sum3 = muladd(load_one(forms, k3, a + i), weight, sum3)
             store(forms, k, out + j, sum0)
             store(forms, k + 1, out + j, sum1)
             store(forms, k + 2, out + j, sum2)

@@ -13,7 +13,6 @@ from relu_bt.kernels.jit import Floats
 from relu_bt.relaxation import workspace as w
 from relu_bt.relaxation.lanes import (
     LANES,
-    first_lanes,
     greater,
     if_less,
     lanes_less,
@@ -29,6 +28,11 @@ from relu_bt.relaxation.rounding import TINY, gamma, inner
 from relu_bt.relaxation.workspace import Work
 
 HALF_LANES = LANES // 2
+FIRST_HALF = 2**HALF_LANES - 1  # as bits
+
+# These steer the descent, and have no bearing on soundness.
+INNER_RATE, LEAST_RATE, RATE_RATIO = 1.5, 0.3, 1.5
+BOLDNESS = 3.0  # a slope starts this many times as far from 1/2 as the chord's
 
 
 @inner
@@ -43,7 +47,7 @@ def tighten(work: Work, size: int, first: int, smooth: bool, steps: int) -> None
         lists[w.LISTED, spare] = first
     for start in range(0, count, HALF_LANES):
         _pose(work, start)
-        store(lanes, w.RATE, 0, 1.5)
+        store(lanes, w.RATE, 0, INNER_RATE)
         _prove(work, steps, -math.inf, -math.inf)
         for lane in range(min(HALF_LANES, count - start)):
             slot = lists[w.LISTED, start + lane]
@@ -58,11 +62,11 @@ def ceilings(work: Work, slot: int, steps: int, target0: float, target1: float) 
     With c = dual[:, PLANE + lane], the signed value is at most
     lanes[CEILING, lane] - sum(|c[k]| - c[k] * symbol k), over the unknowns.
     """
-    lanes, rate = work.lanes, 0.3
+    lanes, rate = work.lanes, LEAST_RATE
     for lane in range(HALF_LANES):  # spare lanes try other step sizes
         work.lists[w.LISTED, lane] = slot
         lanes[w.RATE, lane] = lanes[w.RATE, HALF_LANES + lane] = rate
-        rate *= 1.5
+        rate *= RATE_RATIO
     _pose(work, 0)
     _prove(work, steps, target0, target1)
     best0, best1 = 0, HALF_LANES
@@ -95,14 +99,10 @@ def _product(
         sum0 = sum1 = sum2 = sum3 = spread(0.0)
         for k in range(start, stop):
             x = load(dual, k, column)
-            sum0, sum1 = (
-                muladd(load_one(left, row, k), x, sum0),
-                muladd(load_one(left, row + 1, k), x, sum1),
-            )
-            sum2, sum3 = (
-                muladd(load_one(left, row + 2, k), x, sum2),
-                muladd(load_one(left, row + 3, k), x, sum3),
-            )
+            sum0 = muladd(load_one(left, row, k), x, sum0)
+            sum1 = muladd(load_one(left, row + 1, k), x, sum1)
+            sum2 = muladd(load_one(left, row + 2, k), x, sum2)
+            sum3 = muladd(load_one(left, row + 3, k), x, sum3)
         store(dual, row, w.SUM, sum0)
         store(dual, row + 1, w.SUM, sum1)
         store(dual, row + 2, w.SUM, sum2)
@@ -111,16 +111,18 @@ def _product(
 
 @inner
 def _prove(work: Work, steps: int, target0: float, target1: float) -> None:
+    """Leaves the least bound that it finds for each posed form in lanes[CEILING]."""
     dual, symbols, lanes, counts = work.dual, work.symbols, work.lanes, work.counts
     known, first = counts[w.SYMBOLS], counts[w.UNKNOWNS] + 1
     for e in range(first, known):
-        store(dual, e, w.SLOPE, min(max(0.5 + 3 * (load_one(symbols, w.CHORD, e) - 0.5), 0.0), 1.0))
+        slope = 0.5 + BOLDNESS * (load_one(symbols, w.CHORD, e) - 0.5)
+        store(dual, e, w.SLOPE, min(max(slope, 0.0), 1.0))
     for k in range(first):
         store(dual, k, w.PLANE, 0.0)
     store(lanes, w.CEILING, 0, math.inf)
     store(lanes, w.ALLOWED, 0, 0.0)
     if counts[w.EXPANDED] > first and steps > 2:
-        # With few unknowns, polynomials may beat the lines under negative weights too.
+        # Worth trying in a thorough pass: with few unknowns, polynomials alone may do best.
         for k in range(known):
             store(dual, k, w.WEIGHT, load(dual, k, w.OBJECTIVE))
         size, error = load(lanes, w.FORM_SIZE, 0), load(lanes, w.FORM_ERROR, 0)
@@ -128,10 +130,8 @@ def _prove(work: Work, steps: int, target0: float, target1: float) -> None:
     for step in range(steps + 1):
         noise, size, error = _substitute(work)
         _offer(work, noise, size, error)
-        met0 = ~lanes_less(target0, load(lanes, w.CEILING, 0)) & first_lanes(HALF_LANES)
-        met1 = ~lanes_less(target1, load(lanes, w.CEILING, 0)) >> HALF_LANES & first_lanes(
-            HALF_LANES
-        )
+        met0 = ~lanes_less(target0, load(lanes, w.CEILING, 0)) & FIRST_HALF
+        met1 = ~lanes_less(target1, load(lanes, w.CEILING, 0)) & FIRST_HALF << HALF_LANES
         if known == first or (met0 and met1):
             break
         if step == steps:
@@ -144,18 +144,10 @@ def _prove(work: Work, steps: int, target0: float, target1: float) -> None:
 @inner
 def _substitute(work: Work) -> tuple[Any, Any, Any]:
     """Removes the noise symbols, last first. Returns their sum, and the total size and error."""
-    dual, symbols, known, first = (
-        work.dual,
-        work.symbols,
-        work.counts[w.SYMBOLS],
-        work.counts[w.UNKNOWNS] + 1,
-    )
-    noise, size, error = (
-        spread(0.0),
-        load(work.lanes, w.FORM_SIZE, 0),
-        load(work.lanes, w.FORM_ERROR, 0),
-    )
-    end = known
+    dual, symbols = work.dual, work.symbols
+    known, first = work.counts[w.SYMBOLS], work.counts[w.UNKNOWNS] + 1
+    size, error = load(work.lanes, w.FORM_SIZE, 0), load(work.lanes, w.FORM_ERROR, 0)
+    noise, end = spread(0.0), known
     while end:
         start = work.lists[w.SIBLINGS, end - 1] if end > first else 0
         _product(work.links.T, start, end, dual, w.FACTOR, end, known)
@@ -163,11 +155,9 @@ def _substitute(work: Work) -> tuple[Any, Any, Any]:
             weight = load(dual, e, w.OBJECTIVE) + load(dual, e, w.SUM)
             store(dual, e, w.WEIGHT, weight)
             if start:
-                # e >= (slope - chord) * z / half_gap - 1
-                tilt = (load(dual, e, w.SLOPE) - load_one(symbols, w.CHORD, e)) * load_one(
-                    symbols, w.PER_GAP, e
-                )
-                factor = lesser(weight, 0.0) * tilt
+                # e >= (slope - chord) * per_gap * z - 1
+                tilt = load(dual, e, w.SLOPE) - load_one(symbols, w.CHORD, e)
+                factor = lesser(weight, 0.0) * (tilt * load_one(symbols, w.PER_GAP, e))
                 store(dual, e, w.FACTOR, factor)
                 noise += abs(weight)
                 size = muladd(abs(factor) + TINY, load_one(symbols, w.LINK_SIZE, e), size)
@@ -202,27 +192,21 @@ def _offer(work: Work, noise: Any, size: Any, error: Any) -> None:
     dual, lanes, counts = work.dual, work.lanes, work.counts
     for k in range(1, counts[w.UNKNOWNS] + 1):
         noise += abs(load(dual, k, w.WEIGHT))
-    rounding = (
-        error + gamma(4 * (counts[w.SYMBOLS] + counts[w.TERMS])) * (size + noise + error) + TINY
-    )
+    relative = gamma(4 * (counts[w.SYMBOLS] + counts[w.TERMS]))
+    rounding = error + relative * (size + noise + error) + TINY
     bound, best = load(dual, 0, w.WEIGHT) + (noise + rounding), load(lanes, w.CEILING, 0)
     store(lanes, w.CEILING, 0, lesser(bound, best))  # an overflow gives inf or NaN, and never wins
     store(lanes, w.ALLOWED, 0, if_less(bound, best, rounding, load(lanes, w.ALLOWED, 0)))
     for k in range(1, counts[w.UNKNOWNS] + 1):
-        store(
-            dual, k, w.PLANE, if_less(bound, best, load(dual, k, w.WEIGHT), load(dual, k, w.PLANE))
-        )
+        plane = if_less(bound, best, load(dual, k, w.WEIGHT), load(dual, k, w.PLANE))
+        store(dual, k, w.PLANE, plane)
 
 
 @inner
 def _descend(work: Work, rate: Any) -> None:
     """Turns each slope towards the side on which z lies where the bound is reached."""
-    dual, symbols, known, first = (
-        work.dual,
-        work.symbols,
-        work.counts[w.SYMBOLS],
-        work.counts[w.UNKNOWNS] + 1,
-    )
+    dual, symbols = work.dual, work.symbols
+    known, first = work.counts[w.SYMBOLS], work.counts[w.UNKNOWNS] + 1
     store(dual, 0, w.POINT, 1.0)
     for k in range(1, first):
         store(dual, k, w.POINT, if_less(load(dual, k, w.WEIGHT), 0.0, -1.0, 1.0))

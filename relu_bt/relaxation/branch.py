@@ -73,7 +73,9 @@ def advance(
                 continue
             quota -= 1
             tallies[p, BOXES] += 1
-            promise = _examine(code, work, problems, p, SEARCH_STEPS if depth else ONE_PASS_STEPS)
+            steps = SEARCH_STEPS if depth else ONE_PASS_STEPS
+            climb = tallies[p, BOXES] % BOXES_BETWEEN_CLIMBS == 0 or tallies[p, BOXES] >= budget
+            promise = _examine(code, work, problems, p, steps, climb)
             urgency = _close(problems, p)
             cuts = choose_cuts(work, shrink(work), promise) if urgency and not full else -1
             if cuts < 0 or urgency == math.inf:
@@ -92,7 +94,7 @@ def advance(
 
 
 @inner
-def _examine(code: Code, work: Work, problems: Problems, p: int, steps: int) -> float:
+def _examine(code: Code, work: Work, problems: Problems, p: int, steps: int, climb: bool) -> float:
     """Bounds the open sides of the box, and tries its best corners.
 
     Returns which share of the way from the corner's value up to the bound is below the target: the
@@ -112,7 +114,7 @@ def _examine(code: Code, work: Work, problems: Problems, p: int, steps: int) -> 
         if bound > _target(problems, p, side) or problems.tallies[p, BOXES] == 1:
             _go_to_corner(work, lane)
             corner = sign * _try(code, work, problems, p)
-            if problems.tallies[p, BOXES] % BOXES_BETWEEN_CLIMBS == 0:
+            if climb:
                 _climb(code, work, problems, p, sign, corner)
         target = _target(problems, p, side)
         if bound > target + rounding:

@@ -83,7 +83,8 @@ def forward(code: Code, work: Work, steps: int) -> None:
             if op == ops.MAX:
                 a = b = c
             first = counts[w.SYMBOLS]
-            _follow_lines(work, op, size, out, a, b, needed)
+            _follow_lines(forms, slots, first, size, out, a, b)
+            _add_noise(work, op, size, out, a, b, needed)
             if steps >= 0 and (op == ops.RELU or ops.STEP < op < ops.CUSTOM):
                 expand(code, work, op, first, out, a)
             _settle(forms, slots, counts, size, out)
@@ -103,12 +104,8 @@ def _inputs(work: Work) -> None:
     for i in range(box.shape[1]):
         low, high = box[w.LOWER, i], box[w.UPPER, i]
         middle, half = centred(low, high)
-        slots[w.LOW, i], slots[w.HIGH, i], box[w.MIDDLE, i], box[w.HALF, i] = (
-            low,
-            high,
-            middle,
-            half,
-        )
+        slots[w.LOW, i], slots[w.HIGH, i] = low, high
+        box[w.MIDDLE, i], box[w.HALF, i] = middle, half
         box[w.KEPT_LOWER, i], box[w.KEPT_UPPER, i] = math.inf, -math.inf
         forms[0, i] = middle if half < math.inf else 0.0
         if k < unknowns and work.lists[w.UNKNOWN, k] == i:
@@ -121,10 +118,10 @@ def _inputs(work: Work) -> None:
 
 
 @inner
-def _follow_lines(work: Work, op: int, size: int, out: int, a: int, b: int, needed: int) -> None:
-    """The forms of an elementwise result, with a new symbol for each noise that is worth one."""
-    forms, slots, links, symbols = work.forms, work.slots, work.links, work.symbols
-    known = count = work.counts[w.SYMBOLS]
+def _follow_lines(
+    forms: Floats, slots: Floats, known: int, size: int, out: int, a: int, b: int
+) -> None:
+    """The forms of an elementwise result, as yet without its noise."""
     rounding = gamma(4)  # three roundings here, and one in the evaluation being enclosed
     for j in range(0, size, LANES):
         slope_a, slope_b = load(slots, w.SLOPE_A, out + j), load(slots, w.SLOPE_B, out + j)
@@ -140,49 +137,53 @@ def _follow_lines(work: Work, op: int, size: int, out: int, a: int, b: int, need
             store(forms, k, out + j, mixed)
         store(forms, 0, out + j, load(forms, 0, out + j) + offset)
 
+
+@inner
+def _add_noise(work: Work, op: int, size: int, out: int, a: int, b: int, needed: int) -> None:
+    """Gives each noise a new symbol if it is worth one, and lists those elements."""
+    forms, slots, counts = work.forms, work.slots, work.counts
+    known = counts[w.SYMBOLS]
     for start in range(0, size, LANES):
         noisy = lanes_less(0.0, load(slots, w.NOISE, out + start)) & first_lanes(size - start)
         while noisy:
             j = start + lowest_bit(noisy)
             noisy &= noisy - 1
-            amount, radius_a, radius_b = (
-                slots[w.NOISE, out + j],
-                slots[w.RADIUS, a + j],
-                slots[w.RADIUS, b + j],
-            )
-            moving = (
-                abs(slots[w.SLOPE_A, out + j]) * radius_a
-                + abs(slots[w.SLOPE_B, out + j]) * radius_b
-            )
-            matters = radius_a + radius_b > 0 and amount > THIN * (abs(forms[0, out + j]) + moving)
-            if not (
-                matters
-                and slots[w.ERROR, out + j] < LARGEST_FORM
-                and count < work.counts[w.CAPACITY]
-            ):
-                slots[w.ERROR, out + j] = (slots[w.ERROR, out + j] + amount) * (1 + 4 * UNIT)
-                work.counts[w.EVENTS] |= w.LOSSY if matters else 0
-                continue
-            for slot in range(min(needed, out), out + size, LANES):
-                store(forms, count, slot, 0.0)
-            forms[count, out + j] = amount
-            if op == ops.MUL:  # this link only says which symbols cause the noise
-                for k in range(known):
-                    from_a, from_b = abs(forms[k, a + j]), abs(forms[k, b + j])
-                    links[count, k] = from_a * radius_b + from_b * radius_a
+            slot, e = out + j, counts[w.SYMBOLS]
+            radius_a, radius_b = slots[w.RADIUS, a + j], slots[w.RADIUS, b + j]
+            magnitude = abs(forms[0, slot]) + abs(slots[w.SLOPE_A, slot]) * radius_a
+            magnitude += abs(slots[w.SLOPE_B, slot]) * radius_b
+            matters = radius_a + radius_b > 0 and slots[w.NOISE, slot] > THIN * magnitude
+            if matters and slots[w.ERROR, slot] < LARGEST_FORM and e < counts[w.CAPACITY]:
+                for column in range(min(needed, out), out + size, LANES):
+                    store(forms, e, column, 0.0)
+                forms[e, slot], work.lists[w.LISTED, e - known] = slots[w.NOISE, slot], j
+                _describe(work, op, e, known, slot, a + j, b + j)
+                counts[w.SYMBOLS] = e + 1
             else:
-                for k in range(known):
-                    links[count, k] = load_one(forms, k, a + j)
-            symbols[w.CHORD, count], symbols[w.RESIDUAL, count] = slots[w.SLOPE_A, out + j], 1.0
-            store(links, count, known, 0.0)
-            work.lists[w.SIBLINGS, count], symbols[w.BLAME, count] = known, 0.0
-            symbols[w.PER_GAP, count] = 1 / amount if op == ops.RELU else 0.0
-            symbols[w.CAUSES, count] = 2 * radius_a * radius_b if op == ops.MUL else radius_a
-            symbols[w.LINK_ERROR, count] = slots[w.ERROR, a + j]
-            symbols[w.LINK_SIZE, count] = abs(forms[0, a + j]) + radius_a + slots[w.ERROR, a + j]
-            work.lists[w.LISTED, count - known] = j
-            count += 1
-    work.counts[w.SYMBOLS] = count
+                error = slots[w.ERROR, slot] + slots[w.NOISE, slot]
+                slots[w.ERROR, slot] = error * (1 + 4 * UNIT)
+                counts[w.EVENTS] |= w.LOSSY if matters else 0
+
+
+@inner
+def _describe(work: Work, op: int, e: int, known: int, slot: int, a: int, b: int) -> None:
+    """Records where the new symbol e comes from, for the backward pass."""
+    forms, slots, links, symbols = work.forms, work.slots, work.links, work.symbols
+    radius_a, radius_b = slots[w.RADIUS, a], slots[w.RADIUS, b]
+    if op == ops.MUL:  # this link only says which symbols cause the noise
+        for k in range(known):
+            links[e, k] = abs(forms[k, a]) * radius_b + abs(forms[k, b]) * radius_a
+    else:
+        for k in range(known):
+            links[e, k] = load_one(forms, k, a)
+    store(links, e, known, 0.0)
+    work.lists[w.SIBLINGS, e] = known
+    symbols[w.CHORD, e] = slots[w.SLOPE_A, slot]
+    symbols[w.PER_GAP, e] = 1 / slots[w.NOISE, slot] if op == ops.RELU else 0.0
+    symbols[w.LINK_ERROR, e] = slots[w.ERROR, a]
+    symbols[w.LINK_SIZE, e] = abs(forms[0, a]) + radius_a + slots[w.ERROR, a]
+    symbols[w.CAUSES, e] = 2 * radius_a * radius_b if op == ops.MUL else radius_a
+    symbols[w.RESIDUAL, e], symbols[w.BLAME, e] = 1.0, 0.0
 
 
 @inner
@@ -198,21 +199,10 @@ def _settle(forms: Floats, slots: Floats, counts: Ints, size: int, out: int) -> 
         magnitude = abs(centre) + reach
         reach += 4 * UNIT * magnitude
         store(slots, w.RADIUS, out + j, radius)
-        usable = lanes_less(magnitude, LARGEST_FORM)
-        low, high = load(slots, w.LOW, out + j), load(slots, w.HIGH, out + j)
-        store(
-            slots,
-            w.LOW,
-            out + j,
-            if_less(magnitude, LARGEST_FORM, greater(centre - reach, low), low),
-        )
-        store(
-            slots,
-            w.HIGH,
-            out + j,
-            if_less(magnitude, LARGEST_FORM, lesser(centre + reach, high), high),
-        )
-        broken = ~usable & first_lanes(size - j)
+        reach = if_less(magnitude, LARGEST_FORM, reach, math.nan)  # which narrows nothing
+        store(slots, w.LOW, out + j, greater(centre - reach, load(slots, w.LOW, out + j)))
+        store(slots, w.HIGH, out + j, lesser(centre + reach, load(slots, w.HIGH, out + j)))
+        broken = ~lanes_less(magnitude, LARGEST_FORM) & first_lanes(size - j)
         while broken:
             slot = out + j + lowest_bit(broken)
             broken &= broken - 1

@@ -207,7 +207,8 @@ def _quota(program: Program) -> int:
     """How many boxes to work on before returning to Python, for Ctrl-C and the clock."""
     if program.custom:
         return 1
-    return 1 + _WORK_BETWEEN_PAUSES // (4096 + program.code.weights.size + 64 * program.n_slots)
+    forward = program.code.weights.size + 64 * program.n_slots
+    return 1 + _WORK_BETWEEN_PAUSES // (4096 + forward + program.n_relaxed**3 // 256)
 
 
 def _slices(program: Program, part: range) -> Iterator[slice]:

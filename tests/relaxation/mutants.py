@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[2]
 
 # name: (file, text, replacement)
 MUTANTS = {
-    "no noise symbols": ("forward", "forms[count, out + j] = amount", "pass"),
+    "no noise symbols": ("forward", "= slots[w.NOISE, slot], j", "= 0.0, j"),
     "no noise in products": ("lines", "reach * (1 + 8 * UNIT)", "0.0"),
     "no noise beside ReLU's polynomials": ("expansion", "kinks[row, last] + 64 * UNIT", "0.0"),
     "no noise beside the curves' polynomials": ("expansion", "error * 1.001", "0.0"),

@@ -35,6 +35,7 @@ def test_out_of_budget_is_wider_and_says_so():
     assert bounds[0].upper > bounds[1].upper > bounds[2].upper > bounds[2].attained[1]
     assert rb.risk.bound(*HARD, tolerance=None).upper == bounds[0].upper
     assert "not converged" in repr(bounds[0])
+    assert np.ptp(bounds[0].attained) > 0.5 * np.ptp(bounds[2].attained)
 
 
 def test_seconds_replace_the_budget():
