@@ -1,7 +1,9 @@
 """Sweeps against vectorbt and optstrategy, and one compiled backtest against backtesting.py."""
 
+import io
 import warnings
 from collections.abc import Iterator
+from contextlib import redirect_stderr
 from functools import partial
 
 import backtesting
@@ -100,13 +102,12 @@ class PeerGainLoss(backtesting.Strategy):
 
 
 def against_vectorbt(strategy, peer, bars, grid, goal=None, tolerance=1e-6):
-    ours, theirs = partial(rb.sweep, strategy, bars, grid, workers=1), partial(peer, bars, **grid)
-    values = ours()["final_value"]
-    np.testing.assert_allclose(theirs(), values, rtol=tolerance)
-    task = f"Sweep {strategy}, {len(values):,} combinations on {len(bars):,} bars"
-    return Comparison(
-        task, "vectorbt", *best_times(ours, rounds=9), min(once(theirs) for _ in "ab"), goal
-    )
+    ours, values = partial(rb.sweep, strategy, bars, grid, workers=1), []
+    peer(bars[:1000], **{name: tried[:2] for name, tried in grid.items()})  # compiles
+    theirs = min(once(lambda: values.append(peer(bars, **grid))) for _ in range(3 if goal else 1))
+    np.testing.assert_allclose(values[0], ours()["final_value"], rtol=tolerance)
+    task = f"Sweep {strategy}, {len(values[0]):,} combinations on {len(bars):,} bars"
+    return Comparison(task, "vectorbt", *best_times(ours, rounds=9 if goal else 2), theirs, goal)
 
 
 def run() -> Iterator[Comparison]:
@@ -114,7 +115,7 @@ def run() -> Iterator[Comparison]:
     long, short, grid = random_bars(100_000, **MINUTES), random_bars(5_000, 1), {"period": PERIODS}
     headline = against_vectorbt("gain-loss", vectorbt_gain_loss, long, grid, goal=25)
     yield headline
-    few = PERIODS[::40]
+    few = PERIODS[25::50]
     scaled = once(partial(optstrategy, long, few)) * len(PERIODS) / len(few)
     peer = f"optstrategy, scaled from {len(few)}"
     yield Comparison(headline.task, peer, headline.ours, scaled, goal=1000)
@@ -134,9 +135,12 @@ def run() -> Iterator[Comparison]:
     )
     ours = partial(rb.backtest, "gain-loss", long, engine="compiled", period=200)
     task = "One compiled backtest on 100,000 bars"
-    yield Comparison(task, "backtesting.py", *best_times(ours, peer.run, rounds=2), goal=10)
+    with redirect_stderr(io.StringIO()):  # its progress bar
+        times = best_times(ours, peer.run, rounds=2)
+    yield Comparison(task, "backtesting.py", *times, goal=10)
 
     many = partial(rb.sweep, "gain-loss", long, {"period": range(10, 8010)})
-    two, one = best_times(partial(many, workers=2), partial(many, workers=1), rounds=1)
-    task = "Sweep 8,000 combinations on 100,000 bars, on 2 cores"
-    yield Comparison(task, "relu-bt on 1 core", two, one, goal=1.7)
+    one, starting, running = (once(partial(many, workers=count)) for count in (1, 2, 2))
+    task, peer = "Sweep 8,000 combinations on 100,000 bars, on 2 cores", "relu-bt on 1 core"
+    yield Comparison(task, peer, running, one, goal=1.7)
+    yield Comparison("The same, starting the processes too", peer, starting, one)

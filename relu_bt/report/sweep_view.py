@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from relu_bt.errors import InputError
 from relu_bt.notes import note
 from relu_bt.report import risk_view, sweep_plots, tables
+from relu_bt.report.backtest_view import _assets
 from relu_bt.report.blocks import Block, Cell, Facts, Page, Section, Table, Text, short
 from relu_bt.risk.figures import caption, written
 from relu_bt.trading.grid import text_of
@@ -42,7 +42,11 @@ def page(rows: pd.DataFrame) -> Page:
         check = Check.of(origin.study, origin.number_of(rows, best), rows.iloc[best].to_dict())
         risk = check.result.risk
         title = f"The best row: {choice(rows, origin['parameters'], best)}"
-        sections.append(Section(title, [verdict(check), *risk_view.summary(risk).blocks]))
+        sections.append(
+            Section(
+                title, [verdict(check), *risk_view.summary(risk).blocks, *_assets(check.result)]
+            )
+        )
         sections.append(risk_view.over_time(risk)[0])
         sections.append(
             Section("How this was made", [facts(origin.study), risk_view.method_facts(risk)])
@@ -75,7 +79,7 @@ def _origin(rows: pd.DataFrame) -> Mapping[str, Any]:
             "This DataFrame is not the rows of rb.sweep. For a report on prices, equity or "
             "returns, pass the result of rb.risk.assess."
         )
-    for column in [*origin["parameters"], origin["rank"], *Check.FIGURES, "total_return", "error"]:
+    for column in [*origin["parameters"], origin["rank"], *Check.FIGURES, "error"]:
         if column not in rows:
             raise InputError(f"The report needs the sweep's column {column}.")
     return origin
@@ -129,7 +133,7 @@ def verdict(check: Check) -> Text:
 def _best(rows: pd.DataFrame) -> list[Block]:
     parameters, rank = _origin(rows)["parameters"], _origin(rows)["rank"]
     ranked = best_first(rows, rank)
-    names = list(dict.fromkeys([rank, "final_value", "total_return", "max_drawdown", "orders"]))
+    names = list(dict.fromkeys([rank, "final_value", "max_drawdown", "orders"]))
     lines: list[list[Cell | str]] = [
         [
             *(short(text_of(rows[name].iloc[i])) for name in parameters),
@@ -147,10 +151,16 @@ def _best(rows: pd.DataFrame) -> list[Block]:
 
 
 def _failures(rows: pd.DataFrame) -> list[Block]:
-    failed = np.flatnonzero(rows["error"].notna())
-    if not len(failed):
-        return []
-    parameters = _origin(rows)["parameters"]
-    items = {choice(rows, parameters, i): rows["error"].iloc[i] for i in failed[:FAILURES_SHOWN]}
-    shown = f", of which the first {FAILURES_SHOWN}" * (len(failed) > FAILURES_SHOWN)
-    return [Facts(f"Failed: {len(failed):,}{shown}", items)]
+    """Each kind of error once, with the first combination that met it."""
+    errors = rows["error"].reset_index(drop=True).dropna()
+    parameters, counts = _origin(rows)["parameters"], errors.value_counts()
+    firsts = errors.drop_duplicates().head(FAILURES_SHOWN)
+    blocks: list[Block] = []
+    for position, error in zip(firsts.index, firsts, strict=True):
+        others = f" and {counts[error] - 1:,} more" * bool(counts[error] > 1)
+        blocks.append(
+            Text(f"Failed at {choice(rows, parameters, position)}{others}: {error}", True)
+        )
+    if rest := len(errors) - counts[firsts].sum():
+        blocks.append(Text(f"{rest:,} more failed: see the rows' column `error`.", True))
+    return blocks

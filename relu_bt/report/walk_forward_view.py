@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from relu_bt.report import charts, plots, risk_view, sweep_view, tables
+from relu_bt.report.backtest_view import _assets
 from relu_bt.report.blocks import Block, Cell, Chart, Page, Section, Table, Text, short
 from relu_bt.risk.figures import caption, written
 from relu_bt.trading.grid import text_of
@@ -28,16 +29,20 @@ def page(result: WalkForwardResult) -> Page:
         _figures(result),
         _windows(result, len(result.windows)),
     ]
-    falls = [plots.underwater(risk), tables.drawdowns(risk), tables.luck(risk, wide=True)]
+    falls: list[Block] = [
+        plots.underwater(risk),
+        tables.drawdowns(risk),
+        tables.luck(risk, wide=True),
+    ]
     check = Check.of(result.hindsight, result.best, result.in_sample.metrics)
-    made = [
+    made: list[Block] = [
         sweep_view.facts(result.hindsight),
         risk_view.method_facts(risk),
         sweep_view.verdict(check),
     ]
     sections = [
         Section("", top),
-        Section("Out of sample", falls),
+        Section("Out of sample", falls + _assets(result.out_of_sample)),
         Section("How this was made", made),
     ]
     return _page(result, sections)
@@ -74,8 +79,8 @@ def _story(result: WalkForwardResult) -> list[Block]:
     blocks: list[Block] = [
         Text(
             f"{caption(result.rank).label}: {honest} out of sample, {flattered} for the best with "
-            f"hindsight ({', '.join(best)}), and {held} for buy and hold. Only the first could "
-            "have been traded; what hindsight adds to it is overfitting."
+            f"hindsight ({', '.join(best)}), and {held} for buy and hold. What hindsight adds "
+            "is overfitting: it could not have been traded."
         )
     ]
     if (bust_at := result.out_of_sample.bust_at) is not None:

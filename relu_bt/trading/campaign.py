@@ -71,6 +71,8 @@ class Campaign:
             raise
         table = pd.DataFrame(figures, columns=list(scorer.names), copy=False)
         table["error"] = pd.Series(errors, dtype=object)
+        if len(failed := table["error"].dropna()):
+            note(f"{len(failed):,} of {len(jobs):,} runs failed. The first: {failed.iloc[0]}")
         return table
 
     def save(self, rows: pd.DataFrame) -> None:

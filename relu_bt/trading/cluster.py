@@ -1,5 +1,6 @@
 """Running a sweep's jobs on a Dask cluster."""
 
+import logging
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -25,7 +26,8 @@ WORKER_SECONDS = 30  # for the first worker to join
 def run_on_cluster(backlog: Backlog, address: str) -> Iterator[Rows]:
     name = f"relu-bt-{uuid4().hex}"
     parcel = _Parcel(parcel_of(backlog.scorer), version("relu-bt"))
-    with _connect(address) as client:
+    # Dask logs a traceback for what becomes one message here.
+    with distributed.utils.silence_logging_cmgr(logging.CRITICAL), _connect(address) as client:
         try:
             client.wait_for_workers(1, timeout=WORKER_SECONDS)
         except TimeoutError:

@@ -11,8 +11,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from backtrader.lineseries import Lines
-from backtrader.metabase import AutoInfoClass
 
 from relu_bt.features.graph import Node
 from relu_bt.models.network import Network
@@ -62,13 +60,17 @@ class _Reader:
 
     def __init__(self, strategy_module: str) -> None:
         self._module = strategy_module
-        self._seen: dict[int, object] = {}  # holding each keeps its id from being reused
+        # By id, with its place in the reading. Holding each keeps its id from being reused.
+        self._seen: dict[int, tuple[int, object]] = {}
 
     def parts(self, thing: Any) -> Iterator[object]:
         if isinstance(thing, str | bytes | int | float | None):
             yield thing
-        elif isinstance(thing, tuple) or id(thing) not in self._seen:
-            self._seen[id(thing)] = thing
+        elif id(thing) in self._seen:
+            yield "again", self._seen[id(thing)][0]
+        else:
+            if not isinstance(thing, tuple):  # whether equal tuples are one object is chance
+                self._seen[id(thing)] = len(self._seen), thing
             contents = list(self._contents(thing))
             yield type(thing).__name__, len(contents)
             for each in contents:
@@ -105,8 +107,9 @@ class _Reader:
         return [*wrapped, re.sub(r"0x[0-9a-fA-F]+", "", repr(thing))]
 
     def _definition(self, thing: Any) -> Any:
-        if isinstance(thing, type) and issubclass(thing, AutoInfoClass | Lines):
-            return thing._getlines() if issubclass(thing, Lines) else thing._getpairs().items()
+        # The classes that backtrader makes of declarations have a new name each time.
+        if declared := getattr(thing, "_getlines", None) or getattr(thing, "_getpairs", None):
+            return [declared()]
         if thing.__module__ != self._module and not is_users(thing.__module__):
             return thing.__module__, thing.__qualname__
         if isinstance(thing, type):

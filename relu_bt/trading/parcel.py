@@ -4,20 +4,21 @@ The user's own classes and functions travel by value, so a worker runs them as t
 """
 
 import io
+import os
 import sys
-import sysconfig
 import threading
 from pickle import PicklingError
 from types import ModuleType
 from typing import Any
 
-import cloudpickle
+import cloudpickle  # type: ignore[import-untyped]
 from backtrader.lineseries import Lines
 from backtrader.metabase import MetaParams
 
 from relu_bt.trading.market import Market
 
 OUR_PACKAGES = ("relu_bt", "relu_bt_strategies", "relu_bt_data")
+STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 LOCKS: dict[type, Any] = {type(make()): make for make in (threading.Lock, threading.RLock)}
 # backtrader's metaclasses turn these declarations into classes, which no worker could import.
 DECLARED = ("params", "plotinfo", "plotlines", "linealias")
@@ -32,10 +33,7 @@ def is_users(module_name: str) -> bool:
         return False
     file = str(vars(module).get("__file__"))
     installed = "site-packages" in file or "dist-packages" in file
-    return file.endswith(".py") and not installed and not file.startswith(_STANDARD_LIBRARY)
-
-
-_STANDARD_LIBRARY = sysconfig.__file__.rpartition("sysconfig")[0]
+    return file.endswith(".py") and not installed and not file.startswith(STANDARD_LIBRARY)
 
 
 def pack(thing: object) -> bytes:

@@ -33,4 +33,4 @@ def best_first(rows: pd.DataFrame, rank: str) -> NDArray[np.intp]:
     """The positions of the rows that have this figure. Bust accounts are last; ties keep order."""
     merit = direction(rank) * rows[rank].to_numpy(float)
     order = np.lexsort((-merit, rows["final_value"].to_numpy() <= 0))
-    return order[~np.isnan(merit[order])]
+    return np.compress(~np.isnan(merit[order]), order)

@@ -2,20 +2,20 @@
 
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
-from typing import NamedTuple
+from itertools import chain, groupby, pairwise
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from relu_bt.errors import InputError
+from relu_bt.features import Feature
 from relu_bt.kernels.jit import Floats
 from relu_bt.risk.calendar import bars_per_year
 from relu_bt.risk.metrics import METRICS, measure
 from relu_bt.risk.record import Record, Terms
-from relu_bt.trading import catalog
 from relu_bt.trading.analyzers import from_capital
 from relu_bt.trading.backtest import first_decision
 from relu_bt.trading.cerebro import run_cerebro
@@ -25,7 +25,8 @@ from relu_bt.trading.strategy import Rules, shares_of
 from relu_bt.trading.study import Study
 
 LEADING = ("final_value", "sortino", "max_drawdown", "orders", "rejected_orders")
-Outcome = dict[str, float] | Exception
+Outcome = dict[str, float] | str  # figures, or an error
+Result = TypeVar("Result")
 
 
 def figure_names() -> list[str]:
@@ -52,17 +53,18 @@ class Scorer:
 
     def __call__(self, jobs: Sequence[int]) -> Rows:
         began = time.perf_counter()
-        rows = Rows(jobs, np.full((len(jobs), len(self.names)), np.nan), {})
-        size, done = len(self.studies[0].grid), 0
+        figures, errors = np.full((len(jobs), len(self.names)), np.nan), {}
+        for row, outcome in enumerate(self._outcomes(jobs)):
+            if isinstance(outcome, str):
+                errors[jobs[row]] = outcome
+            else:
+                figures[row] = [outcome[name] for name in self.names]
+        return Rows(jobs, figures, errors, time.perf_counter() - began)
+
+    def _outcomes(self, jobs: Sequence[int]) -> Iterator[Outcome]:
+        size = len(self.studies[0].grid)
         for study, group in groupby(jobs, lambda job: job // size):
-            numbers = [job % size for job in group]
-            for position, outcome in self._engine(self.studies[study]).run(numbers):
-                if isinstance(outcome, Exception):
-                    rows.errors[jobs[done + position]] = _message(outcome)
-                else:
-                    rows.figures[done + position] = [outcome[name] for name in self.names]
-            done += len(numbers)
-        return rows._replace(seconds=time.perf_counter() - began)
+            yield from self._engine(self.studies[study]).run([job % size for job in group])
 
     def _engine(self, study: Study) -> "_Compiled | _Cerebro":
         engine: _Compiled | _Cerebro | None = getattr(self._thread, "engine", None)
@@ -71,9 +73,13 @@ class Scorer:
         return engine
 
 
-def _message(error: Exception) -> str:
-    text = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-    return " ".join(text.split()) or type(error).__name__
+def _attempt(work: Callable[..., Result], *inputs: object) -> Result | str:
+    """The result, or the error on one line."""
+    try:
+        return work(*inputs)
+    except Exception as error:
+        kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+        return " ".join(f"{kind}{error}".split())
 
 
 class _Start(NamedTuple):
@@ -92,46 +98,34 @@ class _Compiled:
         self._shortest = min(map(len, self.market.bars.values()))
         self._starts: dict[object, _Start] = {}
 
-    def run(self, numbers: Sequence[int]) -> Iterator[tuple[int, Outcome]]:
-        ready = []
-        for position, number in enumerate(numbers):
-            try:
-                params = self.study.params_of(number)
-                if any(isinstance(value, str) for value in params.values()):
-                    catalog.check_params(self.study.kind, params)
-                rules = self.study.rules(params)
-                ready.append((position, rules, self._start(rules)))
-            except Exception as error:
-                yield position, error
-        for turn in self._shared.plan([rules.weight for _, rules, _ in ready]):
-            position, rules, start = ready[turn]
-            try:
-                yield position, self._figures(rules, *start)
-            except Exception as error:
-                yield position, error
+    def run(self, numbers: Sequence[int]) -> Iterator[Outcome]:
+        each_rules = (_attempt(self._rules, number) for number in numbers)
+        for rules, following in pairwise(chain(each_rules, ["none follows"])):
+            coming = None if isinstance(following, str) else following.weight
+            yield rules if isinstance(rules, str) else _attempt(self._figures, rules, coming)
+
+    def _rules(self, number: int) -> Rules:
+        return self.study.rules(self.study.params_of(number))
 
     def _start(self, rules: Rules) -> _Start:
         key = rules.trades_after, rules.columns
         if key not in self._starts or rules.bars_needed > self._shortest:
             on_clock = rules.on_clock(self.market, self.study.first)
-            first = first_decision(self.study.name, on_clock, self.market)
-            self._starts[key] = _Start(
-                first, first_bars(self.market, first), self._terms(first, self.study.stop)
-            )
+            row = first_decision(self.study.name, on_clock, self.market)
+            terms = self._terms(row, self.study.stop)
+            self._starts[key] = _Start(row, first_bars(self.market, row), terms)
         return self._starts[key]
 
     def _terms(self, first: int, stop: int) -> Terms:
         year = self.study.terms.bars_per_year or bars_per_year(self.market.times[first:stop])
         return replace(self.study.terms, bars_per_year=year)
 
-    def _figures(
-        self, rules: Rules, first: int, firsts: list[int], terms: Terms
-    ) -> dict[str, float]:
+    def _figures(self, rules: Rules, following: Feature | None) -> dict[str, float]:
         market, equity = self.market, self._equity
-        weights = weight_table(self._shared.values(rules.weight), market, firsts)
-        leg = Leg(
-            weights[first:], shares_of(list(market.bars), rules.shares), rules.lot, rules.band
-        )
+        first, firsts, terms = self._start(rules)
+        weights = weight_table(self._shared.values(rules.weight, following), market, firsts)
+        shares = shares_of(list(market.bars), rules.shares)
+        leg = Leg(weights[first:], shares, rules.lot, rules.band)
         lasted, orders = replay([leg], market, self.study.account, equity, first)
         if lasted < len(equity):
             terms = self._terms(first, lasted)
@@ -144,21 +138,15 @@ class _Cerebro:
     def __init__(self, study: Study) -> None:
         self.study, self.market = study, study.market.rows(study.first, study.stop)
 
-    def run(self, numbers: Sequence[int]) -> Iterator[tuple[int, Outcome]]:
-        for position, number in enumerate(numbers):
-            try:
-                yield position, self._figures(number)
-            except Exception as error:
-                yield position, error
+    def run(self, numbers: Sequence[int]) -> Iterator[Outcome]:
+        return (_attempt(self._figures, number) for number in numbers)
 
     def _figures(self, number: int) -> dict[str, float]:
         study, params = self.study, self.study.params_of(number)
-        catalog.check_params(study.kind, params)
         self.market.require(study.name, 2)
         equity, fills, rejections = run_cerebro(study.kind, params, self.market, study.account)
-        curve = from_capital(
-            pd.Series(equity, self.market.times[: len(equity)]), study.account.cash
-        )
-        figures = measure(Record.of_levels(curve, study.terms), sort=False)
+        curve = pd.Series(equity, self.market.times[: len(equity)])
+        record = Record.of_levels(from_capital(curve, study.account.cash), study.terms)
+        figures = measure(record, sort=False)
         figures.update(final_value=equity[-1], orders=len(fills), rejected_orders=len(rejections))
         return figures

@@ -86,7 +86,10 @@ class Study:
         return replace(self, params=self.params | {"model": changed[0]})
 
     def params_of(self, number: int) -> dict[str, Any]:
-        return self.params | self.grid[number]
+        chosen = self.grid[number]
+        if any(isinstance(value, str) for value in chosen.values()):  # maybe for a number
+            catalog.check_params(self.kind, chosen)
+        return self.params | chosen
 
     def rules(self, params: Mapping[str, Any]) -> Rules:
         rules: Rules = self.kind.rules(**params)
@@ -112,7 +115,7 @@ class Study:
         return len(other - one)
 
     def backtest(self, number: int, engine: Literal["cerebro", "compiled"]) -> BacktestResult:
-        return backtest(
+        result = backtest(
             self.kind,
             self.market.rows(0, self.stop),
             params=self.params_of(number),
@@ -123,6 +126,7 @@ class Study:
             bars_per_year=self.terms.bars_per_year,
             **vars(self.account),
         )
+        return replace(result, strategy=self.name, risk=replace(result.risk, name=self.name))
 
 
 def _loaded(model: Any) -> Any:

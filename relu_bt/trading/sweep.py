@@ -10,7 +10,6 @@ import pandas as pd
 
 from relu_bt.defaults import CASH, COMMISSION
 from relu_bt.errors import InputError
-from relu_bt.notes import note
 from relu_bt.risk.record import Terms
 from relu_bt.trading.account import Account
 from relu_bt.trading.campaign import Campaign
@@ -64,8 +63,6 @@ def sweep(
     study = Study.of(strategy, bars, tried, params, start, end, account, terms)
     figures = campaign.run([study])
     rows = beside(tried.table(np.arange(len(tried))), figures)
-    if len(failed := figures["error"].dropna()):
-        note(f"{len(failed):,} of {len(rows):,} combinations failed. The first: {failed.iloc[0]}")
     campaign.save(rows)
     rows.attrs["sweep"] = Origin(study, tried, list(rows.columns[: len(tried.axes)]), rank)
     return rows
@@ -108,7 +105,7 @@ class Check:
     differences: list[str]
 
     @classmethod
-    def of(cls, study: Study, number: int, row: Mapping[str, float]) -> Self:
+    def of(cls, study: Study, number: int, row: Mapping[Any, Any]) -> Self:
         result = study.backtest(number, "cerebro")
         differences = [
             name

@@ -72,7 +72,12 @@ class Journal:
                 raise self._refusal(f"holds rows that differ in {', '.join(other)}")
             used = range(1 + len(self._scorer.names))
             table = np.loadtxt(
-                io.BytesIO(body), delimiter=",", usecols=used, ndmin=2, comments=None
+                io.BytesIO(body),
+                delimiter=",",
+                usecols=used,
+                ndmin=2,
+                comments=None,
+                encoding="latin-1",
             )
         except InputError:
             raise

@@ -147,8 +147,9 @@ def walk_forward(
 
 def _retrains(study: Study) -> bool:
     def can_be_fitted(model: object) -> bool:
-        if isinstance(model, Network):
-            return model.card.layers is not None
+        with suppress(InputError):  # it has no recipe
+            if isinstance(model, Network):
+                return bool(model.card.recipe)
         return model is None and study.reads_model
 
     retrains = all(map(can_be_fitted, study.models))

@@ -34,10 +34,12 @@ class Backlog:
     def __init__(self, scorer: Scorer, jobs: NDArray[np.intp]) -> None:
         self.scorer, self.jobs, self._finished = scorer, jobs, 0
         study = scorer.studies[0]
-        self.bars = study.stop * len(study.market.bars)
+        bars = study.stop * len(study.market.bars)
+        self.suits_threads = study.compiled and bars >= FEWEST_BARS_FOR_THREADS
+        self.is_timed = False
         # Until one is timed, the least that a job can take.
         share = 1 - study.first / study.stop
-        self._seconds = 1e-4 + self.bars * (4e-9 if study.compiled else 1e-5 * share)
+        self._seconds = 1e-4 + bars * (4e-9 if study.compiled else 1e-5 * share)
 
     @property
     def seconds_left(self) -> float:
@@ -53,7 +55,7 @@ class Backlog:
 
     def timed(self, rows: Rows) -> Rows:
         if self._finished:  # the first batch also loads or compiles the kernels
-            self._seconds = max(rows.seconds / len(rows.jobs), 1e-4)
+            self._seconds, self.is_timed = max(rows.seconds / len(rows.jobs), 1e-4), True
         self._finished += len(rows.jobs)
         return rows
 
@@ -90,7 +92,7 @@ def run_locally(backlog: Backlog, workers: int | None) -> Iterator[Rows]:
                 except Unsendable as reason:
                     note(f"{reason} The sweep stays in this process.")
                     workers = 1
-            elif scorer.studies[0].compiled and backlog.bars >= FEWEST_BARS_FOR_THREADS:
+            elif workers > 1 and backlog.is_timed and backlog.suits_threads:
                 yield from backlog.shared_out(scorer, workers, backend="threading")
                 return
         yield backlog.timed(scorer(backlog.take()))

@@ -124,6 +124,7 @@ def test_cerebro_catches_a_row_that_it_does_not_confirm(tmp_path):
 def test_walking_forward_shows_both_curves(cli, tmp_path):
     walk = *SWEEP, "sample:sp500", "--grid", "period=5:25:10", "--walk-forward", "--test", 100
     assert "In-sample best" in cli(*walk, "--report", tmp_path / "page.html").out
+    assert "Contribution to downside" in (tmp_path / "page.html").read_text()
     names = [trace["name"] for trace in charts_of(tmp_path / "page.html")[0]["data"]]
     assert names == ["buy and hold", "Out of sample", "In-sample best"]
     document = json.loads(cli(*walk, "--json", "--out", tmp_path / "windows.csv").out)

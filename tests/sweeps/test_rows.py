@@ -106,17 +106,32 @@ def test_common_features_are_computed_once_whatever_the_order_of_the_grid():
     calls = []
     grid = {"level": np.linspace(-0.01, 0.01, 10), "period": [2, 3]}
     rb.sweep(counting_strategy(calls), BARS, grid, workers=1)
-    # The first, short batch meets only one period, and so cannot know what is common to both.
     assert calls.count(2) == calls.count(3) == 1
-    assert calls.count(0) <= 2
+    assert calls.count(0) == 2  # it is known to recur only when the second period comes
     calls.clear()
     rb.sweep(counting_strategy(calls), BARS, {"period": range(2, 100)}, workers=1)
     assert calls.count(0) == 1
 
 
+def test_a_part_that_recurs_at_long_turns_is_computed_twice_at_most():
+    calls = []
+    mean = counting_strategy(calls).rules
+
+    class Crossing(rb.SignalStrategy):
+        params = {"fast": 2, "slow": 100}
+
+        def signal(self):
+            return mean(period=self.p.fast).signal - mean(period=self.p.slow).signal
+
+    rb.sweep(Crossing, BARS, {"fast": range(2, 12), "slow": range(100, 130)}, workers=1)
+    assert {calls.count(period) for period in [*range(2, 12), *range(100, 130)]} == {1, 2}
+
+
 def test_a_full_cache_changes_no_row(monkeypatch):
     calls, grid = [], {"period": [2, 3, 4], "level": [0, 0.001, 0.002]}
     expected = rb.sweep(counting_strategy([]), BARS, grid)
+    monkeypatch.setattr(shared_features, "MOST_REMEMBERED", 20)
+    assert rb.sweep(counting_strategy([]), BARS, grid).equals(expected)
     monkeypatch.setattr(shared_features, "MOST_BYTES", 0)
     assert rb.sweep(counting_strategy(calls), BARS, grid).equals(expected)
     assert calls.count(0) == 9

@@ -1,6 +1,8 @@
+import math
 import os
 import socket
 import sys
+import threading
 import time
 
 import joblib
@@ -92,11 +94,20 @@ def test_processes_give_the_same_rows(eager, file):
 def test_threads_give_the_same_rows(monkeypatch):
     monkeypatch.setattr(workers, "WORTH_SHARING", 0)
     monkeypatch.setattr(workers, "FEWEST_BARS_FOR_THREADS", 0)
-    grid = {"period": range(2, 40), "size": [0.5, 1]}
-    assert rb.sweep(Trend, BARS, grid, workers=3).equals(rb.sweep(Trend, BARS, grid, workers=1))
+    monkeypatch.setattr(workers, "WORTH_STARTING", math.inf)
+    grid, threads = {"period": range(2, 40), "size": [0.5, 1]}, set()
+
+    class Watched(Trend):
+        def signal(self):
+            threads.add(threading.get_ident())
+            return super().signal()
+
+    assert rb.sweep(Watched, BARS, grid, workers=3).equals(rb.sweep(Trend, BARS, grid, workers=1))
+    assert len(threads) > 1
 
 
 def test_a_small_sweep_starts_nothing(monkeypatch):
+    rb.sweep("gain-loss", BARS, GRID, workers=1)  # compiles
     monkeypatch.delattr(joblib, "Parallel")
     assert len(rb.sweep("gain-loss", BARS, GRID, workers=8)) == 12
 
