@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The large extras are byte-compiled as they are used, not all at install.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint bench
 
@@ -22,7 +24,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/base.ok: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --no-compile -e .
+	$(BIN)/python -m pip install --quiet -e .
 	@touch $@
 
 # Large, so only the benchmarks and CI install it. The tests that need it skip without it.

@@ -1,20 +1,22 @@
 """The relu-bt command: its subcommands, and how it ends."""
 
+import os
 import sys
-from importlib import import_module
-from importlib.util import find_spec
-from typing import Annotated
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any, NoReturn
 
 import typer
 
+from relu_bt.cli.backtest import backtest
+from relu_bt.cli.bounds import bounds
+from relu_bt.cli.live import live
+from relu_bt.cli.risk import risk
+from relu_bt.cli.sweep import sweep
+from relu_bt.cli.train import train
 from relu_bt.errors import InputError
 
-COMMANDS = ("backtest", "risk", "bounds", "train", "sweep", "live")
-
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for name in COMMANDS:
-    if find_spec(f"relu_bt.cli.{name}"):
-        app.command(name)(getattr(import_module(f"relu_bt.cli.{name}"), name))
 
 
 def _show_version(wanted: bool) -> None:
@@ -37,9 +39,43 @@ def _root(
     """
 
 
-def main(arguments: list[str] | None = None) -> None:
+def _without_tracebacks(command: Callable[..., None]) -> Callable[..., None]:
+    """A user's mistake, or a fault of the machine, is one line and exit code 2."""
+
+    @wraps(command)
+    def guarded(**options: Any) -> None:
+        try:
+            command(**options)
+            sys.stdout.flush()
+        except InputError as error:
+            _fail(str(error))
+        except MemoryError:
+            _fail("There is not enough memory for this input.")
+        except BrokenPipeError:  # whoever reads the output has seen enough
+            _flush_or_discard()
+        except OSError as error:
+            _flush_or_discard()
+            _fail(f"{error.filename or 'Cannot write the output'}: {error.strerror or error}.")
+
+    return guarded
+
+
+def _flush_or_discard() -> None:
+    """Or Python would fail again, flushing the same text at exit."""
     try:
-        app(arguments, prog_name="relu-bt")
-    except InputError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2)
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _fail(message: str) -> NoReturn:
+    print(f"Error: {message}", file=sys.stderr)
+    raise typer.Exit(2)
+
+
+for _command in (backtest, risk, bounds, train, sweep, live):
+    app.command()(_without_tracebacks(_command))
+
+
+def main(arguments: list[str] | None = None) -> None:
+    app(arguments, prog_name="relu-bt")

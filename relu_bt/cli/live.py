@@ -148,12 +148,5 @@ def _output(title: str, as_json: bool) -> AbstractContextManager[Callable[["Upda
 
 
 def _write_line(update: "Update") -> None:
-    try:
-        sys.stdout.write(update.json() + "\n")
-        sys.stdout.flush()
-    except OSError as error:
-        # Or Python would fail again, flushing the same line at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if isinstance(error, BrokenPipeError):
-            raise typer.Exit from None
-        raise InputError(f"Cannot write the output: {error.strerror}.") from None
+    sys.stdout.write(update.json() + "\n")
+    sys.stdout.flush()

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from relu_bt.errors import InputError
+from relu_bt.notes import note
 
 if TYPE_CHECKING:
     from relu_bt.cli.prices import Reading
@@ -142,18 +143,19 @@ def market_of(prices: list[str], reading: "Reading") -> "Market":
 
 
 def deliver(result: Any, as_json: bool, report: Path | None) -> None:
-    """Prints a result, and writes its page if one is asked for."""
-    if as_json:
-        from relu_bt.report.document import to_json
+    """Writes a result's page, if one is asked for, and prints it. Either may fail alone."""
+    try:
+        if report is not None:
+            from relu_bt.report.page import write_report
 
-        print(to_json(result))
-    else:
-        from relu_bt.report.terminal import show
+            write_report(result, report)
+            note(f"Wrote {report}.")
+    finally:
+        if as_json:
+            from relu_bt.report.document import to_json
 
-        show(result)
-    if report is not None:
-        from relu_bt.notes import note
-        from relu_bt.report.page import write_report
+            print(to_json(result))
+        else:
+            from relu_bt.report.terminal import show
 
-        write_report(result, report)
-        note(f"Wrote {report}.")
+            show(result)

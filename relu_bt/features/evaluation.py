@@ -101,8 +101,8 @@ class Stream:
 
         bar, values = np.empty(len(self.columns)), np.empty(len(nodes))
         # Python reads and writes one number faster through a memoryview.
-        self._bar: Any = memoryview(bar)
-        self._values: Any = memoryview(values)
+        self._bar: Any = bar.data
+        self._values: Any = values.data
         cell = {node: values[i : i + 1] for i, node in enumerate(nodes)}
         self._outputs = [nodes.index(node) for node in features]
         self._steps = []

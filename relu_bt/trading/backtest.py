@@ -12,6 +12,7 @@ from relu_bt.risk.assessment import Assessment
 from relu_bt.risk.figures import Metrics
 from relu_bt.risk.metrics import measure
 from relu_bt.risk.record import Record, Terms
+from relu_bt.risk.scenario import MOST_MOVE
 from relu_bt.trading import catalog
 from relu_bt.trading.account import Account, Run
 from relu_bt.trading.activity import trading_figures
@@ -53,7 +54,7 @@ def backtest(
     terms = Terms.checked(target, annual_target=annual_target, bars_per_year=bars_per_year)
     if engine not in ENGINES:
         raise unknown("engine", engine, ENGINES)
-    finite("move", move, 0, 1)
+    finite("move", move, 0, MOST_MOVE)
     name, kind = catalog.name_of(strategy), catalog.find_strategy(strategy)
     params = {**(params or {}), **named_params}
     catalog.check_params(kind, params)

@@ -1,0 +1,130 @@
+"""The main job, and what all commands share."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+import typer.main
+
+import relu_bt as rb
+from relu_bt.cli.app import app
+
+MAIN_JOB = "--strategy gain-loss --set period=50 --set loss_aversion=1.1".split()  # noqa: SIM905
+COMMANDS = typer.main.get_command(app).commands
+
+
+def test_the_main_job_in_a_table_in_json_and_from_a_file(cli, tmp_path):
+    expected = rb.backtest("gain-loss", "sample:nasdaq", period=50, loss_aversion=1.1)
+    table = cli("backtest", "sample:nasdaq", *MAIN_JOB)
+    assert table.code == 0
+    for text in (f"{expected.final_value:,.2f}", "buy and hold", "Costs", "Proved range", "3%"):
+        assert text in table.out
+
+    rb.sample("nasdaq").to_csv(tmp_path / "prices.csv")
+    for source in ("sample:nasdaq", tmp_path / "prices.csv"):
+        found = json.loads(cli("backtest", source, *MAIN_JOB, "--json").out)
+        assert (found["bars"], found["final_value"]) == (5031, expected.final_value)
+        assert (found["rejected_orders"], len(found["fills"])) == (0, len(expected.fills))
+        assert found["benchmark"]["sortino"] == expected.benchmark["sortino"]
+
+
+def test_the_main_jobs_proved_range_is_the_signals_range():
+    bars = rb.sample("nasdaq")
+    ahead = rb.backtest("gain-loss", bars, period=50, loss_aversion=1.1).next_bar
+    kept = bars.close.pct_change().iloc[-49:]
+    known = kept.clip(lower=0).sum() + 1.1 * kept.clip(upper=0).sum()
+    least, greatest = (known - 1.1 * 0.03) / 50, (known + 0.03) / 50
+    assert ahead.lower <= least < greatest <= ahead.upper
+    assert ahead.upper - ahead.lower <= 1.01 * (greatest - least)
+
+
+def test_a_signal_that_cannot_be_bounded_still_runs(cli):
+    done = cli("backtest", "sample:nasdaq", "--strategy", "volume-breakout", "--json")
+    assert done.code == 0
+    assert json.loads(done.out)["next_bar"] is None
+    assert "volume" in json.loads(done.out)["next_bar_reason"]
+
+
+def test_a_strategy_from_a_file_shows_its_rejected_orders(cli, tmp_path):
+    (tmp_path / "random.py").write_text(
+        "import backtrader as bt\n"
+        "class Whale(bt.Strategy):\n"
+        "    def nextstart(self):\n"
+        "        self.buy(size=1e6)\n"
+    )
+    done = cli("backtest", "sample:nasdaq", "--strategy", f"{tmp_path}/random.py:Whale")
+    assert re.search(r"Rejected orders +1 ", done.out)
+    assert "not enough cash" in done.out
+    assert "Whale" in cli("backtest", "sample:nasdaq", "--strategy", f"{tmp_path}/random.py:W").err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("absent.csv", "absent.csv: No such file"),
+        ("sample:dow", "nasdaq, sp500, wti"),
+        ("sample:nasdaq --strategy gainloss", "gain-loss"),
+        ("sample:nasdaq --strategy absent.py:X", "absent.py does not exist"),
+        ("sample:nasdaq --set perod=3", "loss_aversion"),
+        ("sample:nasdaq --set period", "NAME=VALUE"),
+        ("sample:nasdaq --set period=0", "at least 1"),
+        ("sample:nasdaq --set period=9999", "10,000 bars, but there are 5,031"),
+        ("sample:nasdaq --cash -5", "cash must be above 0"),
+        ("sample:nasdaq --move 1", "move must be at most"),
+    ],
+)
+def test_a_mistake_is_one_line_and_exit_code_2(cli, arguments, cause):
+    done = cli("backtest", *arguments.split())
+    assert (done.code, done.out, done.err.count("\n")) == (2, "", 1)
+    assert cause in done.err
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_command_has_an_example_that_it_accepts(name):
+    example = shlex.split(COMMANDS[name].help.split("Example:")[1].split("\n\n")[0])
+    assert example[:2] == ["relu-bt", name]
+    COMMANDS[name].make_context(name, example[2:])
+
+
+def test_help_and_the_import_load_nothing_heavy(python):
+    code = (
+        "import sys, contextlib, relu_bt.cli.app as cli\n"
+        "with contextlib.suppress(SystemExit): cli.main(['sweep', '--help'])\n"
+        "print({'numpy', 'pandas', 'numba', 'backtrader'} & set(sys.modules))"
+    )
+    assert python(code).endswith("set()\n")
+
+
+def test_a_missing_extra_says_how_to_install_it(cli, monkeypatch, tmp_path):
+    for name in [name for name in sys.modules if name.startswith("sklearn.")]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.setitem(sys.modules, "sklearn", None)
+    done = cli("train", "sample:nasdaq", "--out", tmp_path / "model.onnx")
+    assert done.code == 2
+    assert "pip install '.[model]'" in done.err
+
+
+def run_into(output, *arguments):
+    command = [sys.executable, "-m", "relu_bt", "backtest", "sample:nasdaq", *arguments]
+    return subprocess.run(command, stdout=output, stderr=subprocess.PIPE, text=True)
+
+
+def test_a_second_run_compiles_nothing_and_a_closed_pipe_keeps_the_report(cli, tmp_path):
+    cli("backtest", "sample:nasdaq", "--report", tmp_path / "first.html")
+    reading, writing = os.pipe()
+    os.close(reading)
+    done = run_into(writing, "--json", "--report", tmp_path / "page.html")
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (0, f"Wrote {tmp_path / 'page.html'}.\n")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_a_full_disk_is_one_line():
+    with open("/dev/full", "w") as full:
+        done = run_into(full)
+    assert done.returncode == 2
+    assert done.stderr.endswith("Error: Cannot write the output: No space left on device.\n")
