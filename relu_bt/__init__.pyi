@@ -5,9 +5,9 @@ from .features.activation import ReLUStream as ReLUStream
 from .features.activation import relu as relu
 from .features.activation import relu_derivative as relu_derivative
 from .feeds.bars_feed import BarsFeed as BarsFeed
-from .feeds.live import ExchangeFeed as ExchangeFeed
-from .feeds.live import LinesFeed as LinesFeed
-from .feeds.live import ReplayFeed as ReplayFeed
+from .feeds.live.feeds import ExchangeFeed as ExchangeFeed
+from .feeds.live.feeds import LinesFeed as LinesFeed
+from .feeds.live.feeds import ReplayFeed as ReplayFeed
 from .feeds.reader import read_bars as read_bars
 from .feeds.reader import read_returns as read_returns
 from .feeds.samples import sample as sample
@@ -26,6 +26,7 @@ from .models.training import train as train
 from .report.page import write_report as write_report
 from .trading.analyzers import DownsideRisk as DownsideRisk
 from .trading.backtest import backtest as backtest
+from .trading.live.runner import run_live as run_live
 from .trading.result import BacktestResult as BacktestResult
 from .trading.strategy import SignalStrategy as SignalStrategy
 from .trading.sweep import sweep as sweep

@@ -17,8 +17,8 @@ from relu_bt.defaults import MOVE
 from relu_bt.errors import InputError
 
 if TYPE_CHECKING:
-    from relu_bt.feeds.live_base import LiveFeed
-    from relu_bt.trading.update import Update
+    from relu_bt.feeds.live.base import LiveFeed
+    from relu_bt.trading.live.update import Update
 
 MARKET = re.compile(r"(?!sample:)\w\w+:")  # one letter would be a Windows drive
 
@@ -80,9 +80,9 @@ def live(
 
     Example: relu-bt live sample:nasdaq --strategy gain-loss --speed 10
     """
-    from relu_bt.feeds.live import ExchangeFeed, LinesFeed, ReplayFeed
+    from relu_bt.feeds.live.feeds import ExchangeFeed, LinesFeed, ReplayFeed
     from relu_bt.trading.catalog import rules_of
-    from relu_bt.trading.live import run_live
+    from relu_bt.trading.live.runner import run_live
 
     params = options.strategy_params(settings, model=model, band=band)
     bars_needed = rules_of(strategy, params).bars_needed

@@ -55,7 +55,7 @@ def read_bars(
             source.attrs["source"] = "DataFrame"
         return source
 
-    from relu_bt.feeds import meaning, sources, table
+    from relu_bt.feeds.reading import meaning, sources, table
 
     options = table.Options(day_first, date_format, decimal, columns, timezone, symbol)
     cells = sources.load(source, options)
@@ -81,7 +81,7 @@ def read_returns(
     if isinstance(source, str) and source.startswith("sample:"):
         raise InputError(f"{source} holds prices, not returns. Leave out --returns.")
 
-    from relu_bt.feeds import meaning, sources, table
+    from relu_bt.feeds.reading import meaning, sources, table
 
     options = table.Options(day_first, date_format, decimal, columns, timezone, symbol)
     cells = sources.load(source, options)
@@ -116,7 +116,7 @@ def _announce(
     name: str,
     remarks: list[str],
 ) -> None:
-    from relu_bt.feeds.meaning import count, moment
+    from relu_bt.feeds.reading.meaning import count, moment
 
     result.attrs["source"] = name
     if remarks or not isinstance(source, pd.DataFrame | pd.Series):

@@ -7,7 +7,12 @@ from contextlib import contextmanager
 
 from relu_bt.cli.app import main
 
-PRELOADED = ["ccxt.pro", "relu_bt.feeds.live", "relu_bt.trading.live", "numba.np.arrayobj"]
+PRELOADED = [
+    "ccxt.pro",
+    "relu_bt.feeds.live.feeds",
+    "relu_bt.trading.live.runner",
+    "numba.np.arrayobj",
+]
 
 
 @contextmanager

@@ -11,8 +11,8 @@ import pytest
 
 import relu_bt as rb
 from relu_bt import features as F
-from relu_bt.trading import live
 from relu_bt.trading.catalog import GROUP
+from relu_bt.trading.live import runner
 from tests.live.fake_exchange import candles
 from tests.live.runs import backtested, decided, lines_of, minute, query, run_lines, table_of
 
@@ -42,7 +42,7 @@ def disturbed(lines, dice):
 def test_every_shipped_strategy_through_disturbances_and_restarts(
     strategy, request, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(live, "BARS_CHECKED", 30)
+    monkeypatch.setattr(runner, "BARS_CHECKED", 30)
     needs_model = strategy in ("model", "certified")
     params = {"model": request.getfixturevalue("model")} if needs_model else {}
     dice, bars = random.Random(strategy), BARS.drop(BARS.index[600:610])
@@ -76,7 +76,7 @@ def test_a_provisional_line_is_what_that_bar_would_give_if_it_closed():
 def test_the_weight_changes_on_just_the_bars_after_which_a_backtest_trades(
     strategy, params, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(live, "BARS_CHECKED", 3)
+    monkeypatch.setattr(runner, "BARS_CHECKED", 3)
     lines, journal = lines_of(BARS), tmp_path / "run.db"
     written = [
         line
@@ -92,7 +92,7 @@ def test_the_weight_changes_on_just_the_bars_after_which_a_backtest_trades(
 def test_the_next_bar_keeps_to_its_proved_range_and_side_also_after_a_restart(
     tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(live, "BARS_CHECKED", 3)
+    monkeypatch.setattr(runner, "BARS_CHECKED", 3)
     lines, options = lines_of(BARS.iloc[:150]), {"params": {"period": 10}, "move": 0.03}
     written = []
     for stop in (60, None):
@@ -161,7 +161,7 @@ def test_a_weekend_is_a_gap_only_in_a_market_that_trades_on_it(capsys):
 
 def test_a_missing_column_is_refused_in_a_file_and_noted_in_lines(capsys):
     with pytest.raises(rb.InputError, match="reads volume, but sample:wti has none"):
-        live.run_live("volume-breakout", rb.ReplayFeed(dataname="sample:wti"), print)
+        rb.run_live("volume-breakout", rb.ReplayFeed(dataname="sample:wti"), print)
     run_lines([minute(0, 1), minute(1, 2)], "volume-breakout")
     assert capsys.readouterr().err.count("reads volume") == 1
 
@@ -193,7 +193,7 @@ def test_nothing_is_kept_for_each_bar_even_by_a_strategy_that_orders(tmp_path):
                 sizes.append((len(gc.get_objects()), sum(len(line.array) for line in lines)))
 
     feed = rb.ReplayFeed(dataname=table_of(candles(2500)), forming=True)
-    live.run_live(Restless, feed, lambda update: None, journal=tmp_path / "run.db", move=None)
+    rb.run_live(Restless, feed, lambda update: None, journal=tmp_path / "run.db", move=None)
     (objects, values), (objects_later, values_later) = sizes
     assert objects_later - objects < 200
     assert values_later == values

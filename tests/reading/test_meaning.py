@@ -199,7 +199,9 @@ def test_a_sample_loads_no_parser():
     code = "import relu_bt, sys; relu_bt.read_bars('sample:wti'); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "relu_bt.feeds.samples" in loaded
-    assert not {"relu_bt.feeds.sources", "pyarrow.csv", "numba", "backtrader"}.intersection(loaded)
+    assert not {"relu_bt.feeds.reading.sources", "pyarrow.csv", "numba", "backtrader"}.intersection(
+        loaded
+    )
 
 
 RETURNS = np.random.default_rng(1).normal(0, 0.01, 40).round(5)

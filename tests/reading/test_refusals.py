@@ -6,8 +6,8 @@ import pytest
 from openpyxl import Workbook
 
 from relu_bt.errors import InputError
-from relu_bt.feeds import sources
 from relu_bt.feeds.reader import read_bars
+from relu_bt.feeds.reading import sources
 from tests.reading.forms import CLEAN, HEADER, INVESTING, UTC, frame, read, zipped
 
 CLOSES = "Date,Close\n2024-01-02,38.5\n2024-01-03,38.75\n"

@@ -18,10 +18,10 @@ import pandas as pd
 import pyarrow as pa
 
 from relu_bt.errors import InputError
-from relu_bt.feeds.grids import Bytes, sheet_table, text_table
-from relu_bt.feeds.roles import pick_symbol
-from relu_bt.feeds.table import Options, Table, frame_table, quoted
-from relu_bt.feeds.vocabulary import known_names
+from relu_bt.feeds.reading.grids import Bytes, sheet_table, text_table
+from relu_bt.feeds.reading.roles import pick_symbol
+from relu_bt.feeds.reading.table import Options, Table, frame_table, quoted
+from relu_bt.feeds.reading.vocabulary import known_names
 
 MOST_BYTES = 2_000_000_000  # of a file, and of what an archive unpacks to
 MOST_EXPANSION = 100  # prices pack to a tenth or so; this applies above SMALL_BYTES

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from relu_bt.errors import InputError, unknown
-from relu_bt.feeds.table import Options, Table, as_text, mask, quoted
-from relu_bt.feeds.vocabulary import CLOCK, ENGLISH, HEADERLESS, NUMBER, key, names_of
+from relu_bt.feeds.reading.table import Options, Table, as_text, mask, quoted
+from relu_bt.feeds.reading.vocabulary import CLOCK, ENGLISH, HEADERLESS, NUMBER, key, names_of
 
 Roles = dict[str, int]
 

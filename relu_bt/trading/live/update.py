@@ -4,7 +4,7 @@ import json
 import math
 from typing import Any, NamedTuple
 
-from relu_bt.feeds.bar import Bar
+from relu_bt.feeds.live.bar import Bar
 
 
 class Update(NamedTuple):

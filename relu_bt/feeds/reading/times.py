@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from relu_bt.errors import InputError
-from relu_bt.feeds.roles import ROUNDED_EPOCH, Roles
-from relu_bt.feeds.table import (
+from relu_bt.feeds.reading.roles import ROUNDED_EPOCH, Roles
+from relu_bt.feeds.reading.table import (
     HEAD_ROWS,
     Cells,
     Mask,
@@ -25,7 +25,7 @@ from relu_bt.feeds.table import (
     mask,
     quoted,
 )
-from relu_bt.feeds.zones import in_zone, with_offsets
+from relu_bt.feeds.reading.zones import in_zone, with_offsets
 
 Times = NDArray[np.datetime64]
 

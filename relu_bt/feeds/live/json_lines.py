@@ -8,7 +8,7 @@ from datetime import datetime, timedelta, tzinfo
 from typing import Any
 
 from relu_bt.errors import InputError
-from relu_bt.feeds.bar import EPOCH, PRICES, Bar
+from relu_bt.feeds.live.bar import EPOCH, PRICES, Bar
 from relu_bt.notes import note
 
 LONGEST_LINE = 65_536  # bytes

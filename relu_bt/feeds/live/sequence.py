@@ -4,8 +4,8 @@ from collections import deque
 from datetime import timedelta
 from statistics import median_low
 
-from relu_bt.feeds.bar import Bar
 from relu_bt.feeds.clock import DAY
+from relu_bt.feeds.live.bar import Bar
 from relu_bt.notes import note
 
 GAP = 1.5  # times the usual spacing; months and daylight saving stay below it

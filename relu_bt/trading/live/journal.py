@@ -14,9 +14,9 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from relu_bt.errors import InputError
-from relu_bt.feeds.bar import Bar
+from relu_bt.feeds.live.bar import Bar
 from relu_bt.kernels.jit import Floats
-from relu_bt.trading.update import Update
+from relu_bt.trading.live.update import Update
 
 FORMAT = 1
 APPLICATION = int.from_bytes(b"RELU")

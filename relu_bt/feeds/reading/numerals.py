@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from relu_bt.errors import InputError
-from relu_bt.feeds.roles import RETURNS_NOT_PRICES, Roles
-from relu_bt.feeds.table import (
+from relu_bt.feeds.reading.roles import RETURNS_NOT_PRICES, Roles
+from relu_bt.feeds.reading.table import (
     HEAD_ROWS,
     Cells,
     Floats,
@@ -21,7 +21,7 @@ from relu_bt.feeds.table import (
     distinct,
     quoted,
 )
-from relu_bt.feeds.vocabulary import key, names_of
+from relu_bt.feeds.reading.vocabulary import key, names_of
 
 # A suffix becomes an exponent, so that 60.58K is exactly 60580.
 MULTIPLES = {"K": "e3", "k": "e3", "M": "e6", "B": "e9", "T": "e12", "万": "e4", "亿": "e8"}

@@ -12,9 +12,9 @@ import backtrader as bt
 import pandas as pd
 
 from relu_bt.errors import InputError, finite, unknown
-from relu_bt.feeds.bar import PRICES, Bar
 from relu_bt.feeds.clock import DAY, EPOCH_ORDINAL, Zone, timeframe_of
-from relu_bt.feeds.sequence import Sequencer
+from relu_bt.feeds.live.bar import PRICES, Bar
+from relu_bt.feeds.live.sequence import Sequencer
 from relu_bt.notes import note
 
 # Bars, one of backtrader's status codes, what stopped the source, or None at its end.

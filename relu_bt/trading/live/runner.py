@@ -11,16 +11,16 @@ import backtrader as bt
 from relu_bt.defaults import MOVE
 from relu_bt.errors import InputError, finite
 from relu_bt.features.evaluation import Stream
-from relu_bt.feeds.bar import Bar
-from relu_bt.feeds.live_base import LiveFeed
+from relu_bt.feeds.live.bar import Bar
+from relu_bt.feeds.live.base import LiveFeed
 from relu_bt.kernels import fills
 from relu_bt.notes import note
 from relu_bt.trading import catalog
-from relu_bt.trading.live_journal import Journal, Outlet
+from relu_bt.trading.live.journal import Journal, Outlet
+from relu_bt.trading.live.update import Update
+from relu_bt.trading.live.webhook import Webhook
 from relu_bt.trading.market import Market
 from relu_bt.trading.strategy import Rules, weight_out_of_range
-from relu_bt.trading.update import Update
-from relu_bt.trading.webhook import Webhook
 
 if TYPE_CHECKING:
     from relu_bt.risk.watch import Watch

@@ -16,7 +16,7 @@ import tenacity
 
 from relu_bt.errors import InputError
 from relu_bt.notes import note
-from relu_bt.trading.update import Update
+from relu_bt.trading.live.update import Update
 
 MOST_WAITING = 50_000  # posts; past this the oldest are dropped
 TIMEOUT = 10.0  # seconds, for one post

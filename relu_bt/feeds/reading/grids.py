@@ -15,9 +15,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from relu_bt.errors import InputError
+from relu_bt.feeds.reading.table import IF_WHOLE, Cells, Options, Table, cells_of, mask, quoted
+from relu_bt.feeds.reading.vocabulary import DATE, MISSING, NUMBER, key, known_names, names_of
 from relu_bt.feeds.samples import COLUMNS
-from relu_bt.feeds.table import IF_WHOLE, Cells, Options, Table, cells_of, mask, quoted
-from relu_bt.feeds.vocabulary import DATE, MISSING, NUMBER, key, known_names, names_of
 
 DELIMITERS = "\t;|,"
 HEAD_BYTES = 1 << 20

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from relu_bt.errors import InputError, unknown
-from relu_bt.feeds.table import Floats
+from relu_bt.feeds.reading.table import Floats
 
 MARKET_ZONES = (
     "America/New_York",

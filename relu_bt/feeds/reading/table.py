@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from relu_bt.errors import InputError
-from relu_bt.feeds.vocabulary import DATE, MISSING, known_names
+from relu_bt.feeds.reading.vocabulary import DATE, MISSING, known_names
 
 Cells: TypeAlias = Any  # a pyarrow array: text, numbers or timestamps
 Mask = NDArray[np.bool_]

@@ -17,9 +17,9 @@ import backtrader as bt
 import tenacity
 
 from relu_bt.errors import unknown
-from relu_bt.feeds import exchange
-from relu_bt.feeds.bar import EPOCH, Bar
-from relu_bt.feeds.sequence import GAP
+from relu_bt.feeds.live import exchange
+from relu_bt.feeds.live.bar import EPOCH, Bar
+from relu_bt.feeds.live.sequence import GAP
 from relu_bt.notes import note
 
 NEWEST_ROWS = 10

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from relu_bt.feeds.numerals import Values, read_numbers
-from relu_bt.feeds.roles import RETURNS_NOT_PRICES, Roles, assign, chosen_columns
+from relu_bt.feeds.reading.numerals import Values, read_numbers
+from relu_bt.feeds.reading.roles import RETURNS_NOT_PRICES, Roles, assign, chosen_columns
+from relu_bt.feeds.reading.table import IF_WHOLE, Floats, Options, Table
+from relu_bt.feeds.reading.times import read_times
+from relu_bt.feeds.reading.vocabulary import key, names_of
 from relu_bt.feeds.samples import COLUMNS
-from relu_bt.feeds.table import IF_WHOLE, Floats, Options, Table
-from relu_bt.feeds.times import read_times
-from relu_bt.feeds.vocabulary import key, names_of
 
 Rows = NDArray[np.intp]
 

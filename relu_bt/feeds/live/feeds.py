@@ -10,9 +10,9 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from relu_bt.errors import InputError, finite, whole
-from relu_bt.feeds.bar import Bar, each_bar, stamps
-from relu_bt.feeds.json_lines import LONGEST_LINE, LineParser
-from relu_bt.feeds.live_base import LiveFeed, seconds_of
+from relu_bt.feeds.live.bar import Bar, each_bar, stamps
+from relu_bt.feeds.live.base import LiveFeed, seconds_of
+from relu_bt.feeds.live.json_lines import LONGEST_LINE, LineParser
 from relu_bt.feeds.reader import read_bars
 
 MOST_HISTORY = 1_000_000  # bars fetched from an exchange to warm up
@@ -32,8 +32,8 @@ class ExchangeFeed(LiveFeed):
     }
 
     def __init__(self, **misspelt: Any) -> None:
-        from relu_bt.feeds.candles import Candles
-        from relu_bt.feeds.exchange import make_client
+        from relu_bt.feeds.live.candles import Candles
+        from relu_bt.feeds.live.exchange import make_client
 
         super().__init__(**misspelt)
         name, _, symbol = str(self.p.dataname).partition(":")

@@ -1,0 +1,1 @@
+"""Live feeds: an exchange, JSON lines and a replay."""

@@ -1,0 +1,1 @@
+"""The stages through which `read_bars` takes a file."""

@@ -1,0 +1,1 @@
+"""Live runs, with their journal and webhook."""
