@@ -1,6 +1,7 @@
 """Where a sweep's jobs run: here while that is quickest, else in threads or local processes."""
 
 import math
+import multiprocessing.util
 import pickle
 import time
 import warnings
@@ -116,6 +117,9 @@ def _on_processes(backlog: Backlog, workers: int) -> Iterator[Rows]:
     # joblib writes an array to a file once, and each call then carries only the file's name.
     work = partial(_work, uuid4().hex, np.frombuffer(parcel_of(backlog.scorer), np.uint8))
     _last_used.clear()
+    if multiprocessing.parent_process():
+        # At its exit, such a process would wait for joblib's idle workers to time out.
+        multiprocessing.util.Finalize(None, _stop_processes, exitpriority=100)
     try:
         yield from backlog.shared_out(work, workers, backend="loky", max_nbytes=0)
         _last_used[workers] = time.monotonic()
@@ -124,6 +128,12 @@ def _on_processes(backlog: Backlog, workers: int) -> Iterator[Rows]:
             "A worker process died: it ran out of memory, or the strategy crashed it. "
             "Try fewer workers."
         ) from error
+
+
+def _stop_processes() -> None:
+    from joblib.externals.loky import get_reusable_executor
+
+    get_reusable_executor(reuse=True).shutdown()
 
 
 def _work(token: str, parcel: NDArray[np.uint8], jobs: Sequence[int]) -> Rows:
