@@ -29,5 +29,6 @@ from .trading.backtest import backtest as backtest
 from .trading.live.runner import run_live as run_live
 from .trading.result import BacktestResult as BacktestResult
 from .trading.strategy import SignalStrategy as SignalStrategy
-from .trading.sweep import sweep as sweep
-from .trading.walk_forward import walk_forward as walk_forward
+from .trading.sweeps.sweep import sweep as sweep
+from .trading.sweeps.walk_forward import WalkForwardResult as WalkForwardResult
+from .trading.sweeps.walk_forward import walk_forward as walk_forward

@@ -94,7 +94,6 @@ def sweep(
         "bars_per_year": bars_per_year,
     }
     import relu_bt as rb
-    import relu_bt.report.sweep_registration
     from relu_bt.notes import note
 
     market = options.market_of(prices, reading)

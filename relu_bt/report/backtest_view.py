@@ -17,7 +17,7 @@ from relu_bt.trading.result import BacktestResult
 def brief(result: BacktestResult) -> Page:
     groups = tables.headlines(result.risk) | _trading(result)
     blocks = [*_warnings(result), tables.figures(result.risk, "", groups), tables.luck(result.risk)]
-    sections = [Section("", blocks + _assets(result) + _rejections(result))]
+    sections = [Section("", blocks + assets(result) + _rejections(result))]
     sections.append(_next_bar(result, charts=False))
     return Page("Backtest", _title(result), _subtitle(result), sections)
 
@@ -35,7 +35,7 @@ def page(result: BacktestResult) -> Page:
         risk_view.method_facts(risk),
     ]
     sections = [
-        Section("", [*_warnings(result), *summary.blocks, *_assets(result), *_rejections(result)]),
+        Section("", [*_warnings(result), *summary.blocks, *assets(result), *_rejections(result)]),
         *risk_view.over_time(risk, trades),
         _next_bar(result, charts=True),
         risk_view.other_figures(risk),
@@ -126,7 +126,7 @@ def _contributions(result: BacktestResult) -> pd.DataFrame:
     return downside_contributions(result.profits, result.risk.record)
 
 
-def _assets(result: BacktestResult) -> list[Block]:
+def assets(result: BacktestResult) -> list[Block]:
     if len(result.market.bars) < 2:
         return []
     parts = _contributions(result)

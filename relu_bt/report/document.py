@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from relu_bt.errors import InputError
-from relu_bt.report import backtest_view, outlook_view, risk_view
+from relu_bt.report import backtest_view, outlook_view, risk_view, sweep_view, walk_forward_view
 from relu_bt.risk.figures import Metrics
 
 FORMAT = 1
@@ -28,6 +28,8 @@ def document_of(result: object) -> dict[str, Any]:
 document_of.register(risk_view.document)
 document_of.register(backtest_view.document)
 document_of.register(outlook_view.document)
+document_of.register(sweep_view.document)
+document_of.register(walk_forward_view.document)
 
 
 def to_json(result: object) -> str:

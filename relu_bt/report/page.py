@@ -9,7 +9,7 @@ import jinja2
 
 from relu_bt.errors import InputError
 from relu_bt.files import replacing
-from relu_bt.report import backtest_view, outlook_view, risk_view
+from relu_bt.report import backtest_view, outlook_view, risk_view, sweep_view, walk_forward_view
 from relu_bt.report.blocks import Chart, Page
 
 
@@ -25,6 +25,8 @@ def page_of(result: object) -> Page:
 page_of.register(risk_view.page)
 page_of.register(backtest_view.page)
 page_of.register(outlook_view.page)
+page_of.register(sweep_view.page)
+page_of.register(walk_forward_view.page)
 
 
 def write_report(result: object, path: str | PathLike[str]) -> None:

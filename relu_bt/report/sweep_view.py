@@ -9,13 +9,13 @@ import pandas as pd
 from relu_bt.errors import InputError
 from relu_bt.notes import note
 from relu_bt.report import risk_view, sweep_plots, tables
-from relu_bt.report.backtest_view import _assets
+from relu_bt.report.backtest_view import assets
 from relu_bt.report.blocks import Block, Cell, Facts, Page, Section, Table, Text, short
 from relu_bt.risk.figures import caption, written
-from relu_bt.trading.grid import text_of
-from relu_bt.trading.ranking import best_first
-from relu_bt.trading.study import Study
-from relu_bt.trading.sweep import Check, Origin
+from relu_bt.trading.sweeps.grid import text_of
+from relu_bt.trading.sweeps.ranking import best_first
+from relu_bt.trading.sweeps.study import Study
+from relu_bt.trading.sweeps.sweep import Check, Origin
 
 ROWS_SHOWN = 10
 FAILURES_SHOWN = 5
@@ -43,9 +43,7 @@ def page(rows: pd.DataFrame) -> Page:
         risk = check.result.risk
         title = f"The best row: {choice(rows, origin['parameters'], best)}"
         sections.append(
-            Section(
-                title, [verdict(check), *risk_view.summary(risk).blocks, *_assets(check.result)]
-            )
+            Section(title, [verdict(check), *risk_view.summary(risk).blocks, *assets(check.result)])
         )
         sections.append(risk_view.over_time(risk)[0])
         sections.append(

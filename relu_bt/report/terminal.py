@@ -8,7 +8,7 @@ from rich import box
 from rich.console import Console
 
 from relu_bt.errors import InputError
-from relu_bt.report import backtest_view, outlook_view, risk_view
+from relu_bt.report import backtest_view, outlook_view, risk_view, sweep_view, walk_forward_view
 from relu_bt.report.blocks import Block, Facts, Page, Table, Text
 
 
@@ -21,6 +21,8 @@ def brief_of(result: object) -> Page:
 brief_of.register(risk_view.brief)
 brief_of.register(backtest_view.brief)
 brief_of.register(outlook_view.brief)
+brief_of.register(sweep_view.brief)
+brief_of.register(walk_forward_view.brief)
 
 
 def show(result: object) -> None:

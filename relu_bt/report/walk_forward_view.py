@@ -4,12 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 from relu_bt.report import charts, plots, risk_view, sweep_view, tables
-from relu_bt.report.backtest_view import _assets
+from relu_bt.report.backtest_view import assets
 from relu_bt.report.blocks import Block, Cell, Chart, Page, Section, Table, Text, short
 from relu_bt.risk.figures import caption, written
-from relu_bt.trading.grid import text_of
-from relu_bt.trading.sweep import Check
-from relu_bt.trading.walk_forward import WalkForwardResult
+from relu_bt.trading.sweeps.grid import text_of
+from relu_bt.trading.sweeps.sweep import Check
+from relu_bt.trading.sweeps.walk_forward import WalkForwardResult
 
 KEYS = ("metrics", "in_sample", "benchmark")  # in the JSON, of each of a result's columns
 MOST_WINDOWS_MARKED = 40
@@ -42,7 +42,7 @@ def page(result: WalkForwardResult) -> Page:
     ]
     sections = [
         Section("", top),
-        Section("Out of sample", falls + _assets(result.out_of_sample)),
+        Section("Out of sample", falls + assets(result.out_of_sample)),
         Section("How this was made", made),
     ]
     return _page(result, sections)

@@ -25,7 +25,8 @@ def run_cerebro(strategy: Any, params: dict[str, Any], market: Market, account: 
     cerebro.broker.set_slippage_perc(float(account.slippage), slip_open=True, slip_out=True)
     cerebro.addstrategy(strategy, **params)
     cerebro.addanalyzer(_Recorder, market=market)
-    recorder = cerebro.run()[0].analyzers[0]
+    # The strategy may add analyzers of its own.
+    (recorder,) = (each for each in cerebro.run()[0].analyzers if isinstance(each, _Recorder))
     fills, rejections = np.array(recorder.fills, FILL), np.array(recorder.rejections, REJECTION)
     return Run(np.array(recorder.values), fills, rejections)
 

@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 import relu_bt as rb
-import relu_bt.report.sweep_registration
 from relu_bt.cli.grids import grid_of
 from tests.market_data import random_bars
 from tests.sweeps.plain import Trend

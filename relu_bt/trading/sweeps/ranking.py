@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from relu_bt.errors import unknown
-from relu_bt.trading.scoring import figure_names
+from relu_bt.trading.sweeps.scoring import figure_names
 
 LESS_IS_BETTER = (
     "volatility",

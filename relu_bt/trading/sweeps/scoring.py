@@ -20,9 +20,9 @@ from relu_bt.trading.analyzers import from_capital
 from relu_bt.trading.backtest import first_decision
 from relu_bt.trading.cerebro import run_cerebro
 from relu_bt.trading.compiled import Leg, first_bars, replay, weight_table
-from relu_bt.trading.shared_features import SharedFeatures
 from relu_bt.trading.strategy import Rules, shares_of
-from relu_bt.trading.study import Study
+from relu_bt.trading.sweeps.shared_features import SharedFeatures
+from relu_bt.trading.sweeps.study import Study
 
 LEADING = ("final_value", "sortino", "max_drawdown", "orders", "rejected_orders")
 Outcome = dict[str, float] | str  # figures, or an error

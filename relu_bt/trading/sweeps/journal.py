@@ -15,9 +15,9 @@ from pathlib import Path
 import numpy as np
 
 from relu_bt.errors import InputError
-from relu_bt.trading.fingerprint import fingerprint
-from relu_bt.trading.row_files import csv_cell
-from relu_bt.trading.scoring import Rows, Scorer
+from relu_bt.trading.sweeps.fingerprint import fingerprint
+from relu_bt.trading.sweeps.row_files import csv_cell
+from relu_bt.trading.sweeps.scoring import Rows, Scorer
 
 FORMAT = 1
 MARK = b"# relu-bt sweep "

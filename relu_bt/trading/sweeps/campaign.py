@@ -14,10 +14,10 @@ import pandas as pd
 
 from relu_bt.errors import whole
 from relu_bt.notes import note
-from relu_bt.trading.row_files import check_destination, write_rows
-from relu_bt.trading.scoring import Rows, Scorer, figure_names
-from relu_bt.trading.study import Study
-from relu_bt.trading.workers import Backlog, run_locally
+from relu_bt.trading.sweeps.row_files import check_destination, write_rows
+from relu_bt.trading.sweeps.scoring import Rows, Scorer, figure_names
+from relu_bt.trading.sweeps.study import Study
+from relu_bt.trading.sweeps.workers import Backlog, run_locally
 
 MOST_WORKERS = 1024
 NOTE_SECONDS = 30  # between notes of progress, where there is no terminal for a bar
@@ -52,7 +52,7 @@ class Campaign:
 
         journal = None
         if self.out is not None:
-            from relu_bt.trading.sweep_journal import Journal
+            from relu_bt.trading.sweeps.journal import Journal
 
             journal = Journal(self._partial, scorer)
             take(journal.resume())
@@ -88,7 +88,7 @@ class Campaign:
         if self.scheduler is None:
             yield from run_locally(backlog, self.workers)
         elif len(backlog.jobs):
-            from relu_bt.trading.cluster import run_on_cluster
+            from relu_bt.trading.sweeps.cluster import run_on_cluster
 
             yield from run_on_cluster(backlog, self.scheduler)
 

@@ -11,7 +11,7 @@ from relu_bt.trading.cerebro import run_cerebro
 from relu_bt.trading.compiled import Leg, costed_fills, run_legs, weights_of
 from relu_bt.trading.market import Market
 from relu_bt.trading.strategy import Rules, shares_of
-from relu_bt.trading.study import Study
+from relu_bt.trading.sweeps.study import Study
 
 
 class Window(NamedTuple):

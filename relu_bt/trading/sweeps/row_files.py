@@ -7,7 +7,7 @@ import pandas as pd
 
 from relu_bt.errors import InputError
 from relu_bt.files import replacing
-from relu_bt.trading.grid import text_of
+from relu_bt.trading.sweeps.grid import text_of
 
 FORMULA_STARTS = ("=", "+", "-", "@")
 OUR_COLUMNS = {"final_value", "out_of_sample"}  # a sweep's, and a walk-forward test's

@@ -13,8 +13,8 @@ from uuid import uuid4
 from joblib.parallel import ParallelBackendBase
 
 from relu_bt.errors import InputError, needs_extra
-from relu_bt.trading.scoring import Rows, Scorer
-from relu_bt.trading.workers import Backlog, parcel_of
+from relu_bt.trading.sweeps.scoring import Rows, Scorer
+from relu_bt.trading.sweeps.workers import Backlog, parcel_of
 
 with needs_extra("cluster"):
     import distributed

@@ -12,11 +12,11 @@ from relu_bt.defaults import CASH, COMMISSION
 from relu_bt.errors import InputError
 from relu_bt.risk.record import Terms
 from relu_bt.trading.account import Account
-from relu_bt.trading.campaign import Campaign
-from relu_bt.trading.grid import Grid
-from relu_bt.trading.ranking import check_rank
 from relu_bt.trading.result import BacktestResult
-from relu_bt.trading.study import Study
+from relu_bt.trading.sweeps.campaign import Campaign
+from relu_bt.trading.sweeps.grid import Grid
+from relu_bt.trading.sweeps.ranking import check_rank
+from relu_bt.trading.sweeps.study import Study
 
 AGREEMENT = 1e-9  # relative; a portfolio's holdings are added up in another order by Cerebro
 

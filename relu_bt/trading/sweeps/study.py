@@ -16,10 +16,10 @@ from relu_bt.risk.record import Terms
 from relu_bt.trading import catalog
 from relu_bt.trading.account import Account
 from relu_bt.trading.backtest import backtest
-from relu_bt.trading.grid import Grid
 from relu_bt.trading.market import Market
 from relu_bt.trading.result import BacktestResult
 from relu_bt.trading.strategy import Rules, SignalStrategy
+from relu_bt.trading.sweeps.grid import Grid
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,14 +20,14 @@ from relu_bt.risk.metrics import measure
 from relu_bt.risk.record import Record, Terms
 from relu_bt.trading.account import Account, Run
 from relu_bt.trading.backtest import result_of
-from relu_bt.trading.campaign import Campaign
-from relu_bt.trading.grid import Grid, check_size
 from relu_bt.trading.market import time_text
-from relu_bt.trading.out_of_sample import Window, trade
-from relu_bt.trading.ranking import best_first, check_rank
 from relu_bt.trading.result import BacktestResult
-from relu_bt.trading.study import Study
-from relu_bt.trading.sweep import beside
+from relu_bt.trading.sweeps.campaign import Campaign
+from relu_bt.trading.sweeps.grid import Grid, check_size
+from relu_bt.trading.sweeps.out_of_sample import Window, trade
+from relu_bt.trading.sweeps.ranking import best_first, check_rank
+from relu_bt.trading.sweeps.study import Study
+from relu_bt.trading.sweeps.sweep import beside
 
 WINDOWS = 5  # unless lengths are given
 TRAIN_OVER_TEST = 3

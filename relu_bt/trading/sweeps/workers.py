@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from relu_bt.errors import InputError
 from relu_bt.notes import note
-from relu_bt.trading.scoring import Rows, Scorer
+from relu_bt.trading.sweeps.scoring import Rows, Scorer
 
 # The seconds of work left that repay each way of sharing it out.
 WORTH_SHARING = 0.15
@@ -104,7 +104,7 @@ class Unsendable(InputError):
 
 
 def parcel_of(scorer: Scorer) -> bytes:
-    from relu_bt.trading.parcel import pack
+    from relu_bt.trading.sweeps.parcel import pack
 
     try:
         return pack(scorer)

@@ -14,8 +14,8 @@ import pandas as pd
 
 from relu_bt.features.graph import Node
 from relu_bt.models.network import Network
-from relu_bt.trading.parcel import is_users
-from relu_bt.trading.study import Study
+from relu_bt.trading.sweeps.parcel import is_users
+from relu_bt.trading.sweeps.study import Study
 
 WRAPPED = ("__func__", "__wrapped__", "fget", "func")  # where decorators keep their function
 

@@ -1,0 +1,1 @@
+"""Sweeps and walk-forward tests, on cores or a cluster."""
