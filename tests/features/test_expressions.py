@@ -61,7 +61,7 @@ def sortino_by_pandas(excess, period):
     )
 
 
-@pytest.mark.parametrize(("feature", "by_pandas"), AGAINST_PANDAS, ids=lambda x: repr(x)[:30])
+@pytest.mark.parametrize(("feature", "by_pandas"), AGAINST_PANDAS)
 def test_batch_matches_pandas_across_blocks(feature, by_pandas):
     bars = with_gaps(BLOCK + 500)
     result = feature.batch(bars)
