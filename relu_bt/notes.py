@@ -11,7 +11,7 @@ class _CurrentStderr(logging.Handler):
     """Looks stderr up for each note, as notebooks and progress bars replace it."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(record.getMessage(), file=sys.stderr, flush=True)
+        print(printable(record.getMessage()), file=sys.stderr, flush=True)
 
 
 _log = logging.getLogger("relu_bt")
@@ -23,3 +23,8 @@ if _log.level == logging.NOTSET:
 
 def note(text: str) -> None:
     _log.info(text)
+
+
+def printable(text: str) -> str:
+    """A file's or a server's text, on one line and unable to steer the terminal."""
+    return "".join(c if c.isprintable() else " " if c.isspace() else "?" for c in text)

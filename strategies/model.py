@@ -39,3 +39,6 @@ class Model(SignalStrategy):
         if self.p.in_sample not in (True, False):  # the text "no" would count as true
             raise InputError(f"in_sample must be true or false, not {self.p.in_sample!r}.")
         return None if self.p.in_sample else self.network.card.trained_until
+
+    def bar_seconds(self) -> float | None:
+        return self.network.card.bar_seconds

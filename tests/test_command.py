@@ -6,12 +6,14 @@ import re
 import shlex
 import subprocess
 import sys
+from typing import get_type_hints
 
 import pytest
 import typer.main
 
 import relu_bt as rb
 from relu_bt.cli.app import app
+from relu_bt.progress import progress
 
 MAIN_JOB = "--strategy gain-loss --set period=50 --set loss_aversion=1.1".split()  # noqa: SIM905
 COMMANDS = typer.main.get_command(app).commands
@@ -128,3 +130,44 @@ def test_a_full_disk_is_one_line():
         done = run_into(full)
     assert done.returncode == 2
     assert done.stderr.endswith("Error: Cannot write the output: No space left on device.\n")
+
+
+@pytest.mark.parametrize("command", ["backtest", "risk", "bounds", "sweep"])
+def test_a_report_in_the_wrong_place_is_refused_before_the_prices_are_read(cli, tmp_path, command):
+    (prices := tmp_path / "prices.csv").write_text("kept")
+    for report, cause in ((prices, "not an .html file"), (tmp_path / "no/page.html", "folder")):
+        done = cli(command, prices, "--report", report)
+        assert (done.code, done.out, prices.read_text()) == (2, "", "kept")
+        assert cause in done.err
+
+
+def test_a_flag_takes_the_same_kind_of_value_in_every_command():
+    kinds = {}
+    for command in app.registered_commands:
+        hints = get_type_hints(command.callback)
+        for option in COMMANDS[command.callback.__name__].params:
+            if option.opts[0].startswith("--"):
+                kind = str(hints[option.name]).removesuffix(" | None")
+                kinds.setdefault(option.opts[0], set()).add(re.sub("<class '|'>", "", kind))
+    assert [flag for flag, found in kinds.items() if len(found) > 1] == []
+
+
+def test_risk_does_not_load_backtrader(python):
+    code = (
+        "import sys, contextlib, relu_bt.cli.app as cli\n"
+        "with contextlib.suppress(SystemExit): cli.main(['risk', 'sample:wti'])\n"
+        "print('backtrader' in sys.modules)"
+    )
+    assert python(code).endswith("\nFalse\n")
+
+
+def test_only_the_outermost_work_shows_progress(capsys, monkeypatch):
+    monkeypatch.setattr("relu_bt.progress.NOTE_SECONDS", 0)
+    with progress("Sweeping", 5, done=2) as outer, progress("Training", 9) as inner:
+        inner(1)
+        outer(1)
+    assert capsys.readouterr().err == "Sweeping: 3 of 5.\n"
+
+
+def test_a_file_name_cannot_steer_the_terminal(cli):
+    assert cli("risk", "\x1b[2Jabsent.csv").err.strip().isprintable()

@@ -15,6 +15,7 @@ from relu_bt.cli.risk import risk
 from relu_bt.cli.sweep import sweep
 from relu_bt.cli.train import train
 from relu_bt.errors import InputError
+from relu_bt.notes import printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -69,7 +70,7 @@ def _flush_or_discard() -> None:
 
 
 def _fail(message: str) -> NoReturn:
-    print(f"Error: {message}", file=sys.stderr)
+    print(f"Error: {printable(message)}", file=sys.stderr)
     raise typer.Exit(2)
 
 

@@ -13,7 +13,7 @@ from relu_bt.defaults import CASH, COMMISSION, MOVE
 def backtest(
     prices: options.Portfolio,
     reading: Reading,
-    strategy: options.Strategy = "gain-loss",
+    strategy: options.Strategy = None,
     settings: options.Settings = None,
     model: options.Model = None,
     engine: Annotated[
@@ -41,8 +41,9 @@ def backtest(
     """
     from relu_bt.trading.backtest import backtest
 
+    options.check_report(report)
     result = backtest(
-        strategy,
+        options.strategy_name(strategy, model),
         options.market_of(prices, reading),
         params=options.strategy_params(settings, shares, model=model, lot=lot, band=band),
         cash=cash,

@@ -12,7 +12,7 @@ from relu_bt.errors import InputError
 COMING, SEARCH = "The coming bars", "The search"
 
 
-def _range_option(flag: str, help: str) -> Any:
+def _range_option(flag: str, help: str = "For a signal that reads it.") -> Any:
     return typer.Option(flag, metavar="LOW:HIGH", help=help, rich_help_panel=COMING)
 
 
@@ -20,10 +20,7 @@ def _range_option(flag: str, help: str) -> Any:
 def bounds(
     prices: Prices,
     reading: Reading,
-    strategy: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="Bound its signal: gain-loss unless there is a --model."),
-    ] = None,
+    strategy: options.Strategy = None,
     settings: options.Settings = None,
     model: options.Model = None,
     threshold: Annotated[
@@ -45,14 +42,16 @@ def bounds(
             panel=COMING,
         ),
     ] = None,
-    horizon: Annotated[int, typer.Option(help="How many, up to 20.", rich_help_panel=COMING)] = 1,
+    horizon: Annotated[
+        int, typer.Option(metavar="BARS", help="How far ahead, up to 20.", rich_help_panel=COMING)
+    ] = 1,
     closes: Annotated[
         str | None, _range_option("--prices", "Where each close lands, in place of --move.")
     ] = None,
-    opens: Annotated[str | None, _range_option("--open", "For a signal that reads it.")] = None,
-    highs: Annotated[str | None, _range_option("--high", "Likewise.")] = None,
-    lows: Annotated[str | None, _range_option("--low", "Likewise.")] = None,
-    volumes: Annotated[str | None, _range_option("--volume", "Likewise.")] = None,
+    opens: Annotated[str | None, _range_option("--open")] = None,
+    highs: Annotated[str | None, _range_option("--high")] = None,
+    lows: Annotated[str | None, _range_option("--low")] = None,
+    volumes: Annotated[str | None, _range_option("--volume")] = None,
     tolerance: Annotated[
         float,
         options.fraction_option(
@@ -70,20 +69,24 @@ def bounds(
     """
     from relu_bt.models.network import Network
     from relu_bt.risk.ahead import outlook
+    from relu_bt.times import bar_seconds, require_bar_length
     from relu_bt.trading.catalog import rules_of
 
+    options.check_report(report)
     given = {"open": opens, "high": highs, "low": lows, "volume": volumes}
     ranges = {name: _range(f"--{name}", text) for name, text in given.items() if text}
     if model is not None and strategy is None and not settings:
         network = Network.load(model)
-        signal, level = network.forecast, network.card.threshold
+        signal, level, length = network.forecast, network.card.threshold, network.card.bar_seconds
         subject = f"the forecast of {model.name}"
     else:
-        name = strategy or ("gain-loss" if model is None else "model")
+        name = options.strategy_name(strategy, model)
         params = options.strategy_params(settings, model=model)
-        signal, level = rules_of(name, params).signal, 0.0
+        rules = rules_of(name, params)
+        signal, level, length = rules.signal, 0.0, rules.bar_seconds
         subject = ", ".join([name, *(f"{key}={value}" for key, value in params.items())])
     (bars,) = options.market_of([prices], reading).until(end).bars.values()
+    require_bar_length(length, bar_seconds(bars.index), prices)
     result = outlook(
         signal,
         bars,

@@ -38,7 +38,7 @@ def live(
         ),
     ],
     reading: Reading,
-    strategy: options.Strategy = "gain-loss",
+    strategy: options.Strategy = None,
     settings: options.Settings = None,
     model: options.Model = None,
     band: options.Band = None,
@@ -66,7 +66,9 @@ def live(
     ] = None,
     speed: Annotated[
         float | None,
-        _source(metavar="BARS", help="Replay this many a second. By default, without a pause."),
+        _source(
+            metavar="BARS", help="Replay this many bars a second. By default, without a pause."
+        ),
     ] = None,
     silence: Annotated[
         float | None,
@@ -84,6 +86,7 @@ def live(
     from relu_bt.trading.catalog import rules_of
     from relu_bt.trading.live.runner import run_live
 
+    strategy = options.strategy_name(strategy, model)
     params = options.strategy_params(settings, model=model, band=band)
     bars_needed = rules_of(strategy, params).bars_needed
     common = {"forming": True, "silence": silence, "timeframe": timeframe}

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from relu_bt.errors import InputError
+from relu_bt.files import check_writable
 from relu_bt.notes import note
 
 if TYPE_CHECKING:
@@ -42,11 +43,12 @@ Portfolio = Annotated[
     ),
 ]
 Strategy = Annotated[
-    str,
+    str | None,
     typer.Option(
         "--strategy",
         metavar="NAME",
-        help="gain-loss, downside-target, volume-breakout, model, certified, or file.py:Class.",
+        help="gain-loss (the default), model (the default with --model), downside-target, "
+        "volume-breakout, certified, or file.py:Class.",
     ),
 ]
 Settings = Annotated[
@@ -124,6 +126,10 @@ def value_of(text: str) -> Any:
     return text
 
 
+def strategy_name(strategy: str | None, model: Path | None) -> str:
+    return strategy or ("gain-loss" if model is None else "model")
+
+
 def strategy_params(
     settings: list[str] | None, shares: list[str] | None = None, **flags: object
 ) -> dict[str, Any]:
@@ -140,6 +146,14 @@ def market_of(prices: list[str], reading: "Reading") -> "Market":
     from relu_bt.trading.market import Market
 
     return Market.of([reading.bars(source) for source in prices])
+
+
+def check_report(report: Path | None) -> None:
+    """Before the work, and so that a slip cannot overwrite the prices."""
+    if report is not None:
+        file = check_writable(report)
+        if file.exists() and file.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"{report} exists and is not an .html file. Choose another name.")
 
 
 def deliver(result: Any, as_json: bool, report: Path | None) -> None:

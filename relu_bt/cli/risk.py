@@ -53,6 +53,7 @@ def risk(
         raise InputError("Give --returns or --equity, not both.")
     if benchmark and benchmark_returns:
         raise InputError("Give --benchmark or --benchmark-returns, not both.")
+    options.check_report(report)
     from relu_bt.risk.assessment import assess
 
     series = reading.returns(prices) if returns else reading.bars(prices)

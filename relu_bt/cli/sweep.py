@@ -5,11 +5,13 @@ from typing import Annotated, Any
 
 import typer
 
+import relu_bt as rb
 from relu_bt.cli import options
 from relu_bt.cli.grids import grid_of
 from relu_bt.cli.prices import Reading, reads_prices
 from relu_bt.defaults import CASH, COMMISSION
 from relu_bt.errors import InputError
+from relu_bt.notes import note
 
 
 def _walking(*flags: str, help: str, **more: Any) -> Any:
@@ -45,7 +47,7 @@ Anchored = Annotated[bool, _walking("--anchored", help="Always train from the fi
 def sweep(
     prices: options.Portfolio,
     reading: Reading,
-    strategy: options.Strategy = "gain-loss",
+    strategy: options.Strategy = None,
     grid: Axes = None,
     settings: options.Settings = None,
     model: options.Model = None,
@@ -77,7 +79,8 @@ def sweep(
     """
     if not walk_forward and (anchored or (train, test) != (None, None)):
         raise InputError("--train, --test and --anchored go with --walk-forward.")
-    axes = grid_of(grid)
+    options.check_report(report)
+    strategy, axes = options.strategy_name(strategy, model), grid_of(grid)
     terms: dict[str, Any] = {
         "params": options.strategy_params(settings, shares, model=model, lot=lot, band=band),
         "rank": rank,
@@ -93,9 +96,6 @@ def sweep(
         "annual_target": annual_target,
         "bars_per_year": bars_per_year,
     }
-    import relu_bt as rb
-    from relu_bt.notes import note
-
     market = options.market_of(prices, reading)
     result: object
     if walk_forward:

@@ -2,13 +2,14 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from relu_bt.cli import options
 from relu_bt.cli.prices import Prices, Reading, reads_prices
 from relu_bt.errors import InputError
+from relu_bt.files import check_writable
 from relu_bt.notes import note
 
 
@@ -17,17 +18,18 @@ def train(
     prices: Prices,
     reading: Reading,
     out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The model file to write.")],
-    target: Annotated[
-        str, typer.Option(metavar="return|downside", help="What to forecast.")
+    forecast: Annotated[
+        Literal["return", "downside"], typer.Option(help="The coming return, or mean loss.")
     ] = "return",
-    horizon: Annotated[int, typer.Option(help="Over how many bars.")] = 1,
+    horizon: Annotated[int, typer.Option(metavar="BARS", help="How far ahead.")] = 1,
     lags: Annotated[int, typer.Option(help="How many of the latest returns are features.")] = 5,
     windows: Annotated[
         str, typer.Option(metavar="N,N", help="The mean gain and loss over each are features.")
     ] = "5,20,60",
     layers: Annotated[str, typer.Option(metavar="N,N", help="Hidden layers' widths.")] = "32,32",
-    test: Annotated[
-        float, options.fraction_option("--test", help="Of the bars, held out to test.")
+    holdout: Annotated[
+        float,
+        options.fraction_option("--holdout", help="The last share of the bars, kept to test on."),
     ] = 0.25,
     until: Annotated[
         str | None, typer.Option(metavar="DATE", help="Hold out the bars after this date instead.")
@@ -43,17 +45,16 @@ def train(
 
     if out.suffix.lower() != ".onnx":  # so that a slip cannot overwrite the prices
         raise InputError(f"--out must end in .onnx, not {out}.")
-    if not out.parent.is_dir():  # before the training, which may be long
-        raise InputError(f"Cannot write {out}: the folder {out.parent} does not exist.")
+    check_writable(out)
     features = training.standard_features(lags, _numbers("--windows", windows))
     network = training.train(
         reading.bars(prices),
         features,
-        target=target,
+        target=forecast,
         horizon=horizon,
         layers=_numbers("--layers", layers),
         seed=seed,
-        test=test,
+        holdout=holdout,
         until=until,
     )
     network.save(out)

@@ -1,7 +1,6 @@
 """What a network's weights do not say: its inputs, what it forecasts and the bars it has seen."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Self
@@ -11,6 +10,7 @@ import pandas as pd
 from relu_bt.errors import InputError, finite, unknown, whole
 from relu_bt.features import storage
 from relu_bt.features.expression import Feature
+from relu_bt.times import last_moment, time_text, timeframe_text
 
 TARGETS = ("return", "downside", "probability")
 MOST_HORIZON = 10_000
@@ -40,6 +40,7 @@ class ModelCard:
     layers: tuple[int, ...] | None = None  # this and the rest are known of a model from `train`
     seed: int | None = None
     score: Score | None = None
+    bar_seconds: float | None = None  # the length of the bars that it is for; None for any
 
     def __post_init__(self) -> None:
         if self.target not in TARGETS:
@@ -75,11 +76,14 @@ class ModelCard:
             optional("layers", lambda name, widths: tuple(whole(name, n) for n in widths)),
             optional("seed", lambda name, seed: whole(name, seed, 0)),
             optional("score", _score),
+            optional("bar_seconds", lambda name, seconds: finite(name, seconds, 0)),
         )
 
     def __repr__(self) -> str:
         bars = "bar" if self.horizon == 1 else f"{self.horizon} bars"
         rows = [("Forecasts", f"the {self.target} of the next {bars}")]
+        if self.bar_seconds:
+            rows.append(("Timeframe", timeframe_text(self.bar_seconds)))
         rows.append(("Features", f"{len(self.features)}"))
         if self.layers is not None:
             widths = ", ".join(map(str, self.layers)) or "none"
@@ -90,21 +94,10 @@ class ModelCard:
             rows.append(("Test error (RMS)", f"{score.error:.4%}  this model"))
             for name, error in score.naive_errors.items():
                 gap = score.error / error - 1 if error else float("inf")
-                verdict = f"the model is {abs(gap):.1%} {'better' if gap < 0 else 'worse'}"
+                verdict = f"{abs(gap):.1%} {'better' if gap < 0 else 'worse'}"
+                verdict = f"the model is {'no better' if abs(gap) < 0.0005 else verdict}"
                 rows.append(("", f"{error:.4%}  naive, {name}: {verdict}"))
         return "\n".join(f"{label:18}{text}" for label, text in rows)
-
-
-def last_moment(name: str, value: Any) -> pd.Timestamp:
-    """A time as it is, or the end of a day, month or year: "until 2015-12-31" includes that day."""
-    time, text = None, str(value)
-    # The year comes first, as 01/02/2015 could be either of two days.
-    if not isinstance(value, int | float) and text[:4].isdigit():
-        with suppress(ValueError, OverflowError):
-            time = pd.Timestamp(value) if ":" in text else pd.Period(text).end_time.floor("s")
-    if not isinstance(time, pd.Timestamp):
-        raise InputError(f"{name} must be a date such as 2015-12-31, not {value!r}.")
-    return time
 
 
 def _plain(record: ModelCard | Score) -> dict[str, Any]:
@@ -120,8 +113,6 @@ def _score(name: str, data: dict[str, Any]) -> Score:
 def _span(first: pd.Timestamp | None, last: pd.Timestamp | None) -> str:
     if last is None:
         return "on no bars"
-    return f"until {_text(last)}" if first is None else f"{_text(first)} to {_text(last)}"
-
-
-def _text(time: pd.Timestamp) -> str:
-    return str(time.date() if time == time.normalize() else time)
+    if first is None:
+        return f"until {time_text(last)}"
+    return f"{time_text(first)} to {time_text(last)}"

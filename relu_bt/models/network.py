@@ -13,11 +13,12 @@ from numpy.typing import ArrayLike
 from relu_bt.errors import InputError, needs_extra, whole
 from relu_bt.features.expression import Feature
 from relu_bt.kernels.jit import Floats
-from relu_bt.models.card import ModelCard, last_moment
+from relu_bt.models.card import ModelCard
 from relu_bt.models.forecast import Forecast, feature_list
 from relu_bt.models.forward import ForwardPass
 from relu_bt.models.from_sklearn import sklearn_layers
 from relu_bt.models.layers import Layer, check_size, dense_layers
+from relu_bt.times import last_moment, seconds_of
 
 if TYPE_CHECKING:
     from relu_bt.relaxation.interpreter import Interpreter, Value
@@ -113,6 +114,7 @@ class Network:
         features: Iterable[Feature],
         *,
         trained_until: Any,
+        timeframe: str | None = None,
         target: str | None = None,
         horizon: int = 1,
         threshold: float | None = None,
@@ -122,7 +124,8 @@ class Network:
 
         `trained_until` is the last bar that its training saw, labels included: backtests start
         after it. It is None for weights that were not fitted. `target` is "return", "downside"
-        or, by default after a final sigmoid, "probability" (of a rise).
+        or, by default after a final sigmoid, "probability" (of a rise). With a `timeframe`,
+        such as "1d", bars of another length are refused.
         """
         forecast = self.on(features, output)
         layers = self.layers
@@ -135,7 +138,10 @@ class Network:
                 raise InputError("A downside forecast needs a threshold: the most to stay in for.")
             threshold = 0.5 if target == "probability" else 0.0
         until = None if trained_until is None else last_moment("trained_until", trained_until)
-        card = ModelCard(forecast.inputs, target, horizon, threshold, trained_until=until)
+        seconds = None if timeframe is None else seconds_of(timeframe)
+        card = ModelCard(
+            forecast.inputs, target, horizon, threshold, trained_until=until, bar_seconds=seconds
+        )
         return self.from_layers(layers, card)
 
     @property

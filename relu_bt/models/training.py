@@ -15,11 +15,13 @@ from relu_bt.errors import InputError, finite, needs_extra, unknown, whole
 from relu_bt.features.evaluation import evaluate
 from relu_bt.features.expression import Feature
 from relu_bt.kernels.jit import Floats
-from relu_bt.models.card import MOST_HORIZON, ModelCard, Score, last_moment
+from relu_bt.models.card import MOST_HORIZON, ModelCard, Score
 from relu_bt.models.forecast import feature_list
 from relu_bt.models.from_sklearn import sklearn_layers
 from relu_bt.models.layers import MOST_WIDTH, Layer, check_size
 from relu_bt.models.network import Network
+from relu_bt.progress import progress
+from relu_bt.times import bar_seconds, last_moment
 
 LEAST_ROWS = 50
 MOST_CELLS = 200_000_000  # bars times features
@@ -45,12 +47,12 @@ def train(
     horizon: int = 1,
     layers: Iterable[int] = (32, 32),
     seed: int = 0,
-    test: float = 0.25,
+    holdout: float = 0.25,
     until: Any = None,
 ) -> Network:
     """A network fitted to the earlier bars, whose `card` holds its score on the later ones.
 
-    The last `test` share of the bars is held out, or else all bars after the date `until`.
+    The last `holdout` share of the bars is held out, or else all bars after the date `until`.
     Nothing about the network depends on a held-out bar.
     """
     if not isinstance(bars, pd.DataFrame) or not isinstance(bars.index, pd.DatetimeIndex):
@@ -67,7 +69,7 @@ def train(
     y, naive = _labels(bars, target, horizon)
     x = np.column_stack(evaluate(inputs, bars))
     usable = np.flatnonzero(np.isfinite(x).all(axis=1) & np.isfinite(y))
-    n_training = _training_bars(bars.index, test, until)
+    n_training = _training_bars(bars.index, holdout, until)
     rows = usable[usable + horizon < n_training]
     if len(rows) < LEAST_ROWS + horizon:
         warmup = max(feature.warmup for feature in inputs)
@@ -89,7 +91,8 @@ def train(
         score = Score(start, end, len(later), _rms(forecasts - y[later]), errors)
     threshold = mean if target == "downside" else 0.0
     first, last = bars.index[[rows[0], last_seen]]
-    card = ModelCard(inputs, target, horizon, threshold, first, last, hidden, seed, score)
+    seconds = bar_seconds(bars.index[:n_training], regular_only=True)
+    card = ModelCard(inputs, target, horizon, threshold, first, last, hidden, seed, score, seconds)
     return Network.from_layers(fitted, card)
 
 
@@ -115,9 +118,9 @@ def _labels(bars: pd.DataFrame, target: str, horizon: int) -> tuple[Floats, dict
     return past.batch(bars).shift(-horizon).to_numpy(), naive
 
 
-def _training_bars(times: pd.DatetimeIndex, test: float, until: Any) -> int:
+def _training_bars(times: pd.DatetimeIndex, holdout: float, until: Any) -> int:
     if until is None:
-        return len(times) - round(finite("test", test, 0, 0.9) * len(times))
+        return len(times) - round(finite("holdout", holdout, 0, 0.9) * len(times))
     last = last_moment("until", until)
     if last.tz is None or times.tz is None:  # compare what the clocks show
         last, times = last.tz_localize(None), times.tz_localize(None)
@@ -148,12 +151,14 @@ def _fit(x: Floats, y: Floats, hidden: tuple[int, ...], seed: int, gap: int) -> 
         random_state=np.random.RandomState(seed),  # a number would repeat one shuffle each epoch
     )
     best, least_error, best_epoch = mlp, np.inf, 0
-    for epoch in range(MOST_EPOCHS):
-        _one_epoch(mlp, x[: split - gap], y[: split - gap])
-        if (error := _rms(mlp.predict(x[split:]) - y[split:])) < least_error:
-            best, least_error, best_epoch = deepcopy(mlp), error, epoch
-        if epoch - best_epoch == PATIENCE:
-            break
+    with progress("Training", MOST_EPOCHS) as advance:
+        for epoch in range(MOST_EPOCHS):
+            _one_epoch(mlp, x[: split - gap], y[: split - gap])
+            if (error := _rms(mlp.predict(x[split:]) - y[split:])) < least_error:
+                best, least_error, best_epoch = deepcopy(mlp), error, epoch
+            if epoch - best_epoch == PATIENCE:
+                break
+            advance(1)
     for weights in best.coefs_:
         weights[abs(weights) < 1e-30] = 0.0  # decay ends in subnormal numbers, which are slow
     *layers, last = sklearn_layers(make_pipeline(scaler, best))

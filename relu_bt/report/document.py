@@ -5,35 +5,21 @@ import math
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from datetime import date
-from functools import singledispatch
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from relu_bt.errors import InputError
-from relu_bt.report import backtest_view, outlook_view, risk_view, sweep_view, walk_forward_view
+from relu_bt.report.views import view_of
 from relu_bt.risk.figures import Metrics
 
 FORMAT = 1
 
 
-@singledispatch
-def document_of(result: object) -> dict[str, Any]:
-    """May hold `Metrics`, frames, arrays and dataclasses. Another kind of result registers here."""
-    raise InputError(f"There is no JSON view of a {type(result).__name__}.")
-
-
-document_of.register(risk_view.document)
-document_of.register(backtest_view.document)
-document_of.register(outlook_view.document)
-document_of.register(sweep_view.document)
-document_of.register(walk_forward_view.document)
-
-
 def to_json(result: object) -> str:
-    document = {"format": FORMAT, "version": version("relu-bt"), **document_of(result)}
+    """A view's document may hold `Metrics`, frames, arrays and dataclasses."""
+    document = {"format": FORMAT, "version": version("relu-bt"), **view_of(result).document(result)}
     return json.dumps(_strict(document), indent=2, allow_nan=False)
 
 

@@ -1,36 +1,23 @@
 """A result as one HTML file that needs nothing else."""
 
-from functools import cache, singledispatch
+from functools import cache
 from importlib.metadata import version
 from importlib.resources import files
 from os import PathLike
 
 import jinja2
 
-from relu_bt.errors import InputError
 from relu_bt.files import replacing
-from relu_bt.report import backtest_view, outlook_view, risk_view, sweep_view, walk_forward_view
 from relu_bt.report.blocks import Chart, Page
+from relu_bt.report.views import view_of
 
 
-@singledispatch
 def page_of(result: object) -> Page:
-    """Another kind of result gets a page by registering here."""
-    raise InputError(
-        f"There is no report for a {type(result).__name__}. For prices, equity or returns, "
-        "pass the result of rb.risk.assess."
-    )
-
-
-page_of.register(risk_view.page)
-page_of.register(backtest_view.page)
-page_of.register(outlook_view.page)
-page_of.register(sweep_view.page)
-page_of.register(walk_forward_view.page)
+    return result if isinstance(result, Page) else view_of(result).page(result)
 
 
 def write_report(result: object, path: str | PathLike[str]) -> None:
-    """Writes the page of a backtest, an assessment or an outlook. A failure leaves `path` alone."""
+    """Writes a result's page, or a `Page` of your own. A failure leaves `path` alone."""
     with replacing(path) as scratch:
         scratch.write_text(render(page_of(result)), encoding="utf-8", errors="replace")
 

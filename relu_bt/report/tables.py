@@ -11,6 +11,7 @@ from relu_bt.report.blocks import Cell, Table, short
 from relu_bt.risk.assessment import Assessment
 from relu_bt.risk.figures import Metrics, caption, written
 from relu_bt.risk.record import Record
+from relu_bt.times import time_text
 
 HEADLINES = {
     "Return": ("total_return", "annual_return", "annual_volatility", "annual_sharpe"),
@@ -26,6 +27,7 @@ HEADLINES = {
     ),
     "Against the benchmark": ("downside_beta", "downside_capture", "upside_capture"),
 }
+NOT_COMPARED = {"break_even_commission"}  # buying once can bear nearly any commission
 
 
 def when(label: Any, absent: str = "") -> str:
@@ -33,7 +35,7 @@ def when(label: Any, absent: str = "") -> str:
     if pd.isna(label):
         return absent
     if isinstance(label, pd.Timestamp):
-        return f"{label:%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00").removesuffix(":00")
+        return time_text(label)
     return f"bar {label:,.0f}" if pd.api.types.is_number(label) else str(label)
 
 
@@ -91,10 +93,13 @@ def figures(risk: Assessment, title: str, groups: Mapping[str, Sequence[str]]) -
         for name in names:
             shown[name] = label(name, risk.record)
             cells = [Cell(x.metrics.written(name), f"{key}.{name}") for key, x in columns.items()]
+            if name in NOT_COMPARED:
+                cells[1:] = [Cell("")]
             rows.append([shown[name], *cells])
     notes = reasons(risk.metrics, shown)
     if risk.benchmark:
-        theirs = reasons(risk.benchmark.metrics, shown)
+        compared = {name: text for name, text in shown.items() if name not in NOT_COMPARED}
+        theirs = reasons(risk.benchmark.metrics, compared)
         notes += [f"{risk.benchmark.name}: {text}" for text in theirs if text not in notes]
     return Table(title, ["", *(short(x.name) for x in columns.values())], rows, notes)
 

@@ -1,32 +1,17 @@
 """A result as tables in the terminal."""
 
-from functools import singledispatch
-
 import rich.table
 import rich.text
 from rich import box
 from rich.console import Console
 
-from relu_bt.errors import InputError
-from relu_bt.report import backtest_view, outlook_view, risk_view, sweep_view, walk_forward_view
-from relu_bt.report.blocks import Block, Facts, Page, Table, Text
-
-
-@singledispatch
-def brief_of(result: object) -> Page:
-    """The short page that `show` prints. Another kind of result registers here."""
-    raise InputError(f"There is no terminal view of a {type(result).__name__}.")
-
-
-brief_of.register(risk_view.brief)
-brief_of.register(backtest_view.brief)
-brief_of.register(outlook_view.brief)
-brief_of.register(sweep_view.brief)
-brief_of.register(walk_forward_view.brief)
+from relu_bt.notes import printable
+from relu_bt.report.blocks import Block, Facts, Table, Text
+from relu_bt.report.views import view_of
 
 
 def show(result: object) -> None:
-    page, console = brief_of(result), Console()
+    page, console = view_of(result).brief(result), Console()
     console.print(plain(f"{page.kind}: {page.title}", "bold"))
     console.print(plain(page.subtitle, "dim"))
     for section in page.sections:
@@ -41,7 +26,7 @@ def show(result: object) -> None:
 
 def plain(text: str, style: str = "") -> rich.text.Text:
     """Text in which neither markup nor a control character takes effect."""
-    return rich.text.Text("".join(c if c.isprintable() else "?" for c in text), style)
+    return rich.text.Text(printable(text), style)
 
 
 def _print(console: Console, block: Block) -> None:

@@ -50,7 +50,7 @@ def written(value: float, unit: Unit = "ratio") -> str:
     size = abs(number)
     if size >= (1e12 if unit == "amount" else 1e6) or 0 < size < 1e-4:
         return f"{number:.2e}{suffix}"
-    if 0 < size < (0.1 if unit == "fraction" else 1):
+    if 0 < size < 1:
         return f"{number:#.3g}{suffix}"
     return f"{number + 0.0:,.2f}{suffix}"
 

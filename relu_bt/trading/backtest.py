@@ -13,6 +13,7 @@ from relu_bt.risk.figures import Metrics
 from relu_bt.risk.metrics import measure
 from relu_bt.risk.record import Record, Terms
 from relu_bt.risk.scenario import MOST_MOVE
+from relu_bt.times import bar_seconds, require_bar_length
 from relu_bt.trading import catalog
 from relu_bt.trading.account import Account, Run
 from relu_bt.trading.activity import trading_figures
@@ -96,6 +97,8 @@ def backtest(
 def first_decision(name: str, rules: Rules, market: Market) -> int:
     """The first row on which the rules may act, warm-up aside. Refuses bars that cannot serve."""
     market.require(name, max(2, rules.bars_needed), rules.columns)
+    for asset, bars in market.bars.items() if rules.bar_seconds else ():
+        require_bar_length(rules.bar_seconds, bar_seconds(bars.index), asset)
     first = market.first_after(rules.trades_after)
     if first > len(market.times) - 2:
         raise InputError(

@@ -12,9 +12,10 @@ import pandas as pd
 from relu_bt.errors import InputError, finite, unknown
 from relu_bt.features import Feature
 from relu_bt.features.expression import as_feature
-from relu_bt.feeds.clock import day_numbers
+from relu_bt.feeds.clock import day_numbers, timestamps
 from relu_bt.indicators.base import FeatureLines
 from relu_bt.kernels import fills
+from relu_bt.times import bar_seconds, require_bar_length
 from relu_bt.trading.market import Market, as_time
 
 
@@ -28,6 +29,7 @@ class Rules:
     band: float
     shares: Mapping[str, float] | None
     trades_after: pd.Timestamp | None
+    bar_seconds: float | None
 
     @property
     def bars_needed(self) -> int:
@@ -108,6 +110,10 @@ class SignalStrategy(bt.Strategy):  # type: ignore[misc]
         """The last time that the strategy may have seen already, as a model has in training."""
         return None
 
+    def bar_seconds(self) -> float | None:
+        """The length of the bars that its model was trained on. Others are refused."""
+        return None
+
     @classmethod
     def rules(cls, **params: Any) -> Rules:
         """The rules for these parameters, without a Cerebro."""
@@ -129,6 +135,7 @@ class SignalStrategy(bt.Strategy):  # type: ignore[misc]
             finite("band", self.p.band, 0, 2),
             self.p.shares,
             max(times, key=lambda time: time.value, default=None),
+            self.bar_seconds(),
         )
 
     # The work is done in Cerebro's inner hooks. A subclass can then define `__init__`, `next` and
@@ -136,6 +143,10 @@ class SignalStrategy(bt.Strategy):  # type: ignore[misc]
 
     def _start(self) -> None:
         rules = self._rules()
+        for data in self.datas if rules.bar_seconds else ():
+            preloaded = np.array(data.datetime.array)
+            seconds = bar_seconds(timestamps(preloaded[np.isfinite(preloaded)]))
+            require_bar_length(rules.bar_seconds, seconds, data._name or "the feed")
         self.decisions = [Decisions(data, rules=rules) for data in self.datas]
         shares = shares_of([data._name for data in self.datas], rules.shares)
         self._sleeves = [

@@ -140,6 +140,6 @@ def test_other_files_are_left_alone(tmp_path):
     prices = tmp_path / "prices.csv"
     prices.write_text(text := BARS.to_csv())
     for path in (prices, tmp_path, tmp_path / "no" / "run.db"):
-        with pytest.raises(rb.InputError, match="Cannot use"):
+        with pytest.raises(rb.InputError, match=r"Cannot (use|write)"):
             run_lines(LINES, journal=path)
     assert (list(tmp_path.iterdir()), prices.read_text()) == ([prices], text)

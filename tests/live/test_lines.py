@@ -119,3 +119,22 @@ def test_times_without_a_zone_are_in_the_zone_of_the_history():
 def test_an_unknown_zone_is_refused():
     with pytest.raises(rb.InputError, match="Unknown time zone"):
         rb.LinesFeed(dataname=io.BytesIO(), timezone="Mars/Olympus")
+
+
+@pytest.mark.parametrize("place", [0, 3])
+def test_a_bar_dated_in_the_future_spoils_neither_the_run_nor_the_journal(capsys, tmp_path, place):
+    lines = [minute(number, 100 + number) for number in range(6)]
+    misdated = [*lines[:place], {"time": "2924-01-01T10:00", "close": 1}, *lines[place:5]]
+    written = run_lines(misdated, journal=tmp_path / "run.db")
+    written += run_lines(lines[5:], journal=tmp_path / "run.db")
+    assert written == run_lines(lines)
+    assert "dated in the future: 2924" in capsys.readouterr().err
+
+
+def test_the_night_is_a_gap_once_and_a_missing_day_always(capsys):
+    days = [day for day in pd.bdate_range("2024-01-01", "2024-01-19").day if day != 17]
+    times = [f"2024-01-{day:02}T{hour}:00" for day in days for hour in (10, 11, 12)]
+    run_lines([{"time": time, "close": 1} for time in times])
+    night, day = capsys.readouterr().err.splitlines()
+    assert "21 bars are missing between 2024-01-01 12:00" in night
+    assert "1 day is missing between 2024-01-16 12:00" in day

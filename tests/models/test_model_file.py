@@ -40,6 +40,7 @@ def test_a_version_1_file_still_opens():
     card = net.card
     assert (card.target, card.horizon, card.layers, card.seed) == ("downside", 2, (3,), 7)
     assert (card.trained_until, card.score.bars) == (pd.Timestamp("2000-03-10"), 98)
+    assert card.bar_seconds == 86_400
     expected = [0.02338336056525939, 0.010953008864369155, 0.01078315227451739]
     np.testing.assert_allclose(net.forecast.batch(BARS)[-3:], expected, rtol=1e-12)
 

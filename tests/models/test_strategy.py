@@ -1,3 +1,6 @@
+import re
+
+import backtrader as bt
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +8,7 @@ import pytest
 import relu_bt as rb
 from relu_bt import features as F
 from relu_bt_strategies.model import Model
+from tests.live.runs import lines_of, run_lines
 
 BARS = rb.sample("nasdaq").iloc[:300]
 R = F.returns(F.close)
@@ -50,3 +54,23 @@ def test_it_is_long_on_the_good_side_of_the_threshold(description, parameters, w
 def test_bad_input_is_named(parameters, message):
     with pytest.raises(rb.InputError, match=message):
         rb.backtest("model", BARS, **parameters)
+
+
+def test_a_model_is_refused_on_bars_of_another_length(cli, tmp_path):
+    daily = IDENTITY.with_features([R], trained_until=None, timeframe="1d")
+    daily.save(tmp_path / "daily.onnx")
+    minutes = BARS.set_axis(pd.date_range("2024-01-01", periods=len(BARS), freq="min"))
+    minutes.to_csv(tmp_path / "minutes.csv")
+    for command in ("backtest", "bounds", "bounds --set threshold=1", "live", "sweep --grid lot=1"):
+        done = cli(*command.split(), tmp_path / "minutes.csv", "--model", tmp_path / "daily.onnx")
+        assert (done.code, done.out) == (2, "")
+        assert re.search("trained on 1d bars, but .* has 1m bars", done.err)
+
+    cerebro = bt.Cerebro()
+    cerebro.adddata(rb.BarsFeed(dataname=minutes))
+    cerebro.addstrategy(Model, model=daily)
+    with pytest.raises(rb.InputError, match="has 1m bars"):
+        cerebro.run()
+    with pytest.raises(rb.InputError, match="JSON lines has 1m bars"):
+        run_lines(lines_of(minutes), "model", params={"model": daily})
+    assert len(run_lines(lines_of(BARS[:20]), "model", params={"model": daily})) == 20

@@ -69,7 +69,7 @@ def test_it_learns_a_rule_that_no_line_can():
 def test_a_recipe_refits_the_same_model_and_no_test_bars_means_no_score():
     net = small(features=[R, R.mean(5)], target="downside", horizon=2, seed=3, until="2001-03")
     assert net.card.trained_until == pd.Timestamp("2001-03-30")
-    again = rb.train(BARS[:"2001-03-30"], test=0, **net.card.recipe)
+    again = rb.train(BARS[:"2001-03-30"], holdout=0, **net.card.recipe)
     assert (again.fingerprint, again.card.score) == (net.fingerprint, None)
 
 
@@ -83,10 +83,16 @@ def test_gaps_and_time_zones(tmp_path):
     assert np.isfinite([card.score.error, *card.score.naive_errors.values()]).all()
 
 
+def test_the_card_holds_the_length_of_bars_that_have_one():
+    assert small().card.bar_seconds == 86_400
+    ticks = np.random.default_rng(0).exponential(60, len(BARS)).cumsum()
+    assert small(BARS.set_axis(pd.to_datetime(ticks, unit="s"))).card.bar_seconds is None
+
+
 def test_the_number_of_bars_that_it_asks_for_is_enough():
     with pytest.raises(rb.InputError, match=r"needs 116 bars.*There are 115"):
-        small(BARS[:115], test=0, horizon=3)
-    assert small(BARS[:116], test=0, horizon=3).card.trained_until == BARS.index[115]
+        small(BARS[:115], holdout=0, horizon=3)
+    assert small(BARS[:116], holdout=0, horizon=3).card.trained_until == BARS.index[115]
 
 
 @pytest.mark.parametrize(
@@ -102,7 +108,7 @@ def test_the_number_of_bars_that_it_asks_for_is_enough():
         (BARS, {"horizon": 0}, "horizon must be at least 1"),
         (BARS, {"layers": (0,)}, "width of a layer"),
         (BARS, {"layers": (4000, 4000)}, "too large"),
-        (BARS, {"test": 1}, "test must be at most"),
+        (BARS, {"holdout": 1}, "holdout must be at most"),
         (BARS, {"until": "soon"}, "until must be a date"),
     ],
 )

@@ -88,7 +88,7 @@ def test_a_window_in_which_nothing_scores_holds_cash():
 
 
 def test_a_model_is_retrained_on_each_window_and_sees_no_later_bar():
-    model = rb.train(BARS, [F.returns(), F.returns().mean(5)], layers=[2], test=0)
+    model = rb.train(BARS, [F.returns(), F.returns().mean(5)], layers=[2], holdout=0)
 
     def walk(bars):
         return rb.walk_forward("model", bars, model=model, train=200, test=100)
@@ -100,7 +100,7 @@ def test_a_model_is_retrained_on_each_window_and_sees_no_later_bar():
     assert (
         before.in_sample.params["model"].fingerprint != after.in_sample.params["model"].fingerprint
     )
-    first = rb.train(BARS[:200], test=0, **model.card.recipe)
+    first = rb.train(BARS[:200], holdout=0, **model.card.recipe)
     expected = rb.backtest("model", BARS[:300], model=first, in_sample=True, start=BARS.index[199])
     assert expected.metrics["orders"]
     assert before.equity[:101].equals(expected.equity)

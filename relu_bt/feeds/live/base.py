@@ -1,7 +1,6 @@
 """What the live feeds share: a source on its own thread, and its bars put on backtrader's lines."""
 
 import math
-import re
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,20 +15,13 @@ from relu_bt.feeds.clock import DAY, EPOCH_ORDINAL, Zone, timeframe_of
 from relu_bt.feeds.live.bar import PRICES, Bar
 from relu_bt.feeds.live.sequence import Sequencer
 from relu_bt.notes import note
+from relu_bt.times import seconds_of
 
 # Bars, one of backtrader's status codes, what stopped the source, or None at its end.
 Message: TypeAlias = Iterable[Bar] | int | Exception | None
 
 MESSAGES_WAITING = 8  # at most, so that a fast source cannot fill the memory
-SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800, "M": 2_592_000}
 SILENT_BARS, LEAST_SILENCE, SILENCE_WITHOUT_SPACING = 2.5, 5.0, 60.0
-
-
-def seconds_of(timeframe: object) -> int:
-    found = re.fullmatch(r"([1-9][0-9]{0,3})([smhdwM])", str(timeframe))
-    if not found:
-        raise InputError(f"Unknown timeframe {timeframe!r}. Write it as 30s, 1m, 4h, 1d, 1w or 1M.")
-    return int(found[1]) * SECONDS[found[2]]
 
 
 class LiveFeed(bt.feed.DataBase):  # type: ignore[misc]
@@ -48,6 +40,7 @@ class LiveFeed(bt.feed.DataBase):  # type: ignore[misc]
 
     source: str  # what a journal knows the feed by
     bar: Bar | None = None
+    bar_seconds: int | None = None  # if it was given a timeframe
 
     def __init__(self, **misspelt: Any) -> None:
         for name in misspelt:
@@ -78,7 +71,7 @@ class LiveFeed(bt.feed.DataBase):  # type: ignore[misc]
         times = pd.DatetimeIndex(self.tables[-1].index if self.tables else [0, 60 * 10**9])
         self._zone = Zone(times.tz) if times.tz else None
         if self.p.timeframe is not None:
-            seconds = seconds_of(self.p.timeframe)
+            seconds = self.bar_seconds = seconds_of(self.p.timeframe)
             self._sequencer = Sequencer(seconds * 1_000_000)
             times = pd.to_datetime([0, seconds], unit="s")
         self.p.timeframe, self.p.compression = timeframe_of(times)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import tenacity
 
 from relu_bt.errors import InputError, needs_extra, unknown
+from relu_bt.notes import printable
 
 with needs_extra("live"):
     import ccxt.async_support as ccxt
@@ -68,7 +69,7 @@ def _redirected(urls: Any, url: str) -> Any:
 def reason(error: BaseException | None) -> str:
     """One short, printable line: an exchange's message may be a whole page."""
     text = f"{type(error).__name__}: {error}"[:LONGEST_REASON]
-    return "".join(c if c.isprintable() else " " for c in text).rstrip(" .:")
+    return printable(text).rstrip(" .:")
 
 
 def is_refusal(error: BaseException) -> bool:

@@ -11,9 +11,10 @@ from zoneinfo import ZoneInfo
 
 from relu_bt.errors import InputError, finite, whole
 from relu_bt.feeds.live.bar import Bar, each_bar, stamps
-from relu_bt.feeds.live.base import LiveFeed, seconds_of
+from relu_bt.feeds.live.base import LiveFeed
 from relu_bt.feeds.live.json_lines import LONGEST_LINE, LineParser
 from relu_bt.feeds.reader import read_bars
+from relu_bt.times import seconds_of
 
 MOST_HISTORY = 1_000_000  # bars fetched from an exchange to warm up
 POLLS_A_BAR, SHORTEST_POLL, LONGEST_POLL = 30, 0.5, 15.0
@@ -119,6 +120,7 @@ class LinesFeed(_FileFeed):
         super().__init__(**misspelt)
         self.source = self.p.name or "JSON lines"
         self._set_clock()
+        self._sequencer.checks_clock = True
         try:
             zone = ZoneInfo(self.p.timezone) if self.p.timezone else self._zone and self._zone.zone
         except (KeyError, ValueError, OSError):

@@ -15,6 +15,7 @@ import numpy as np
 
 from relu_bt.errors import InputError
 from relu_bt.feeds.live.bar import Bar
+from relu_bt.files import check_writable
 from relu_bt.kernels.jit import Floats
 from relu_bt.trading.live.update import Update
 
@@ -61,9 +62,7 @@ class Journal:
     def __init__(self, path: str | PathLike[str]) -> None:
         self.path = path
         self._turn = threading.Lock()  # the webhook's thread ticks off its posts
-        file = Path(path).resolve()
-        if file.exists() and not file.is_file():
-            raise InputError(f"Cannot use {path} as a journal: it is not a regular file.")
+        file = check_writable(path)
         with ExitStack() as opened, self._reporting_faults():
             self._db = opened.enter_context(closing(sqlite3.connect(file, check_same_thread=False)))
             self._is_new()  # before anything is written in or beside someone else's file

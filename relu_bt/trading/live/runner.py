@@ -7,6 +7,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import backtrader as bt
+import pandas as pd
 
 from relu_bt.defaults import MOVE
 from relu_bt.errors import InputError, finite
@@ -15,6 +16,7 @@ from relu_bt.feeds.live.bar import Bar
 from relu_bt.feeds.live.base import LiveFeed
 from relu_bt.kernels import fills
 from relu_bt.notes import note
+from relu_bt.times import FEWEST_BARS, bar_seconds, require_bar_length
 from relu_bt.trading import catalog
 from relu_bt.trading.live.journal import Journal, Outlet
 from relu_bt.trading.live.update import Update
@@ -46,6 +48,8 @@ def run_live(
     kind, rules = catalog.find_strategy(strategy), catalog.rules_of(strategy, params)
     for table in feed.tables:
         Market({table.attrs["source"]: table}).require(kind.__name__, 1, rules.columns)
+        require_bar_length(rules.bar_seconds, bar_seconds(table.index), table.attrs["source"])
+    require_bar_length(rules.bar_seconds, feed.bar_seconds, feed.source)
     run = _Run(rules, feed, output, None if move is None else _watch(rules, move))
     with ExitStack() as running:
         running.callback(feed.stop)
@@ -122,6 +126,10 @@ class _Run:
         self._posted = math.nan
         self._warming, self._warm_bars = True, 0
         self._unchecked = set(rules.columns)  # looked for in the first bar
+        # Lines without a timeframe show their length only as they come.
+        self._first_stamps: list[int] | None = (
+            [] if rules.bar_seconds and not feed.bar_seconds else None
+        )
 
     def resume(self, stream: Stream) -> None:
         """Brings the features to where the journal ends, and delivers what it still owes."""
@@ -179,6 +187,7 @@ class _Run:
             if self.journal:
                 self.journal.add(update)
         else:
+            self._check_length(bar)
             self._deliver(update)
 
     def tick_off(self, outlet: Outlet, update: Update) -> None:
@@ -222,6 +231,16 @@ class _Run:
         flips = ", ".join(f"{low:.9g} to {high:.9g}" for low, high in found.flips) if found else ""
         where = f" The signal may flip at a next close of {flips}." if flips else ""
         return f"The weight is {update.weight:g}.{where}"
+
+    def _check_length(self, bar: Bar) -> None:
+        if self._first_stamps is not None:
+            self._first_stamps.append(bar.stamp)
+            if len(self._first_stamps) == FEWEST_BARS:
+                seconds = bar_seconds(
+                    pd.to_datetime(self._first_stamps, unit="us"), regular_only=True
+                )
+                require_bar_length(self._rules.bar_seconds, seconds, self._feed.source)
+                self._first_stamps = None
 
     def _check_columns(self, bar: Bar) -> None:
         for name in self._unchecked:

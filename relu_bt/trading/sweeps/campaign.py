@@ -1,9 +1,7 @@
 """Seeing a sweep's jobs through: what is left to do, where it runs, and how far it has come."""
 
-import sys
-import time
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -14,13 +12,13 @@ import pandas as pd
 
 from relu_bt.errors import whole
 from relu_bt.notes import note
+from relu_bt.progress import progress
 from relu_bt.trading.sweeps.row_files import check_destination, write_rows
 from relu_bt.trading.sweeps.scoring import Rows, Scorer, figure_names
 from relu_bt.trading.sweeps.study import Study
 from relu_bt.trading.sweeps.workers import Backlog, run_locally
 
 MOST_WORKERS = 1024
-NOTE_SECONDS = 30  # between notes of progress, where there is no terminal for a bar
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,8 @@ class Campaign:
                 note(f"Resuming: {finished.sum():,} of {len(jobs):,} rows are in {journal.path}.")
         try:
             batches = self._batches(Backlog(scorer, jobs[~finished[jobs]]))
-            with _progress(int(finished.sum()), len(jobs)) as advance, closing(batches):
+            done = int(finished.sum())
+            with progress("Sweeping", len(jobs), done) as advance, closing(batches):
                 for rows in batches:
                     if journal:
                         journal.append(rows)
@@ -102,27 +101,3 @@ class Campaign:
             )
         else:
             self._partial.unlink(missing_ok=True)
-
-
-@contextmanager
-def _progress(done: int, total: int) -> Iterator[Callable[[int], None]]:
-    if sys.stderr.isatty():
-        from rich.console import Console
-        from rich.progress import MofNCompleteColumn, Progress
-
-        columns = *Progress.get_default_columns(), MofNCompleteColumn()
-        console = Console(stderr=True)
-        with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
-            task = bar.add_task("Sweeping", total=total, completed=done)
-            yield lambda count: bar.advance(task, count)
-        return
-    noted = time.monotonic()
-
-    def advance(count: int) -> None:
-        nonlocal done, noted
-        done += count
-        if time.monotonic() - noted > NOTE_SECONDS:
-            noted = time.monotonic()
-            note(f"Swept {done:,} of {total:,}.")
-
-    yield advance

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from relu_bt.errors import InputError
-from relu_bt.files import replacing
+from relu_bt.files import check_writable, replacing
 from relu_bt.trading.sweeps.grid import text_of
 
 FORMULA_STARTS = ("=", "+", "-", "@")
@@ -18,7 +18,7 @@ def check_destination(path: str | PathLike[str]) -> Path:
     file = Path(path)
     if file.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"Rows are written to a .csv or a .parquet file, not to {path}.")
-    if file.exists() and not (file.is_file() and (not file.stat().st_size or _holds_rows(file))):
+    if check_writable(path).exists() and file.stat().st_size and not _holds_rows(file):
         raise InputError(f"{path} exists and does not hold a sweep's rows. Choose another name.")
     return file
 

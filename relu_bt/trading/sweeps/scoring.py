@@ -108,7 +108,7 @@ class _Compiled:
         return self.study.rules(self.study.params_of(number))
 
     def _start(self, rules: Rules) -> _Start:
-        key = rules.trades_after, rules.columns
+        key = rules.trades_after, rules.columns, rules.bar_seconds
         if key not in self._starts or rules.bars_needed > self._shortest:
             on_clock = rules.on_clock(self.market, self.study.first)
             row = first_decision(self.study.name, on_clock, self.market)

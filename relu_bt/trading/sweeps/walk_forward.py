@@ -15,12 +15,13 @@ from relu_bt.errors import InputError, whole
 from relu_bt.models import training
 from relu_bt.models.network import Network
 from relu_bt.notes import note
+from relu_bt.progress import progress
 from relu_bt.risk.figures import Metrics, side_by_side
 from relu_bt.risk.metrics import measure
 from relu_bt.risk.record import Record, Terms
+from relu_bt.times import time_text
 from relu_bt.trading.account import Account, Run
 from relu_bt.trading.backtest import result_of
-from relu_bt.trading.market import time_text
 from relu_bt.trading.result import BacktestResult
 from relu_bt.trading.sweeps.campaign import Campaign
 from relu_bt.trading.sweeps.grid import Grid, check_size
@@ -121,7 +122,10 @@ def walk_forward(
     studies.append(replace(study, first=spans[0][1] - 1))
     if retrains:
         note(f"Training {len(studies)} times: on each window, and once with hindsight.")
-        studies = [each.with_models(partial(_refitted, each)) for each in studies]
+        with progress("Training", len(studies)) as advance:
+            for number, each in enumerate(studies):
+                studies[number] = each.with_models(partial(_refitted, each))
+                advance(1)
     figures = campaign.run(studies)
     tables = [figures.iloc[i : i + len(tried)] for i in range(0, len(figures), len(tried))]
     *choices, best = map(partial(_choice, rank), studies, tables)
@@ -160,7 +164,7 @@ def _retrains(study: Study) -> bool:
 
 def _refitted(study: Study, model: Network | None) -> Network:
     (bars,) = study.market.rows(study.first, study.stop).bars.values()
-    fitted = training.train(bars, test=0, **({} if model is None else model.card.recipe))
+    fitted = training.train(bars, holdout=0, **({} if model is None else model.card.recipe))
     # The windows keep the model from later bars. Its own guard would bar it from choosing here.
     return Network.from_layers(fitted.layers, replace(fitted.card, trained_until=None))
 

@@ -1,0 +1,54 @@
+"""How far long work has come: a bar on a terminal, and elsewhere a note now and then."""
+
+import multiprocessing
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from relu_bt.notes import note
+
+BAR_SECONDS = 0.5  # quicker work shows nothing
+NOTE_SECONDS = 30.0
+
+_showing = threading.Lock()
+
+
+@contextmanager
+def progress(doing: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
+    """Gives `advance(count)`. Work that is part of other work, or in a worker, shows nothing."""
+    if multiprocessing.parent_process() or not _showing.acquire(blocking=False):
+        yield lambda count: None
+        return
+    on_terminal = sys.stderr.isatty()
+    due = time.monotonic() + (BAR_SECONDS if on_terminal else NOTE_SECONDS)
+    move_bar: Callable[[int], None] | None = None
+
+    def advance(count: int) -> None:
+        nonlocal done, due, move_bar
+        done += count
+        if time.monotonic() < due:
+            return
+        if on_terminal:
+            move_bar = move_bar or shown.enter_context(_bar(doing, total))
+            move_bar(done)
+        else:
+            note(f"{doing}: {done:,} of {total:,}.")
+        due = time.monotonic() + (0.1 if on_terminal else NOTE_SECONDS)
+
+    with ExitStack() as shown:
+        shown.callback(_showing.release)
+        yield advance
+
+
+@contextmanager
+def _bar(doing: str, total: int) -> Iterator[Callable[[int], None]]:
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    console = Console(stderr=True)
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(doing, total=total)
+        yield lambda done: bar.update(task, completed=done)
