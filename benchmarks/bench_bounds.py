@@ -79,7 +79,7 @@ def width(bound):
     return bound.upper - bound.lower
 
 
-def compare(name, cases):
+def compare(name, cases, sampled=""):
     widths, times, excesses = [], [], []
     for case in cases:
         peer = case.peer()
@@ -108,13 +108,14 @@ def compare(name, cases):
     yield row("One pass: width over attained width", "CROWN", widths, 1.25, "")
     yield row("Bounds to 1%, 1 to 5 unknowns", f"{splitting}, {PEER_SECONDS} s at most", times, 30)
     yield Comparison("The slowest of those", "One second", max(ours for ours, _ in times), 1, 1)
-    yield row("Excess width after 1 s, 10 and 20 unknowns", splitting, excesses, 2, "")
+    yield row(f"Excess width after 1 s, {sampled}10 and 20 unknowns", splitting, excesses, 2, "")
 
 
 def run():
     yield from compare("1x256, 2x64, 3x48 and 4x24 networks", trained_cases())
     if REFERENCE.is_dir():
-        yield from compare("2x32, 3x64 and 2x128 networks", reference_cases())
+        sampled = "6 of the 24 cases with "
+        yield from compare("2x32, 3x64 and 2x128 networks", reference_cases(), sampled)
 
     c = np.random.default_rng(0).uniform(-1, 1, 1000)
     minimax, adam = (

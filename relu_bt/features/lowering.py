@@ -21,7 +21,6 @@ from relu_bt.relaxation.handlers import OpHandler
 from relu_bt.relaxation.interpreter import Interpreter, Value
 from relu_bt.relaxation.program import Ints, Program
 
-MOVE_MARGIN = 4 * EPSILON  # so that a close worked out as previous * (1 + move) is in range
 ORDINARY = 1e50  # a few products of numbers from its reciprocal up to it cannot overflow
 STAND_IN = Feature(Coming("stand-in", 0))
 
@@ -59,7 +58,7 @@ class Lowering:
     ) -> None:
         self._recipe = feature, horizon, move, order, handlers
         self._root = Future(move).unroll(feature, horizon)
-        self._move, self._order, self._handlers = move or 0.0, order, handlers
+        self._move, self._order, self._handlers = with_margin(move or 0.0), order, handlers
         self._leaves = [node for node in walk([self._root]) if not node.inputs]
         ops = [leaf.op for leaf in self._leaves]
         self.known = list(dict.fromkeys(op.feature for op in ops if isinstance(op, Known)))
@@ -126,7 +125,7 @@ class Lowering:
                 least, most = spans[self._place[feature]]
                 return Span(max(least, floor), most)
             case Coming("change"):
-                return Span(-self._move - MOVE_MARGIN, self._move + MOVE_MARGIN)
+                return Span(0.0 - self._move, self._move)
             case Coming(column) if column in self._place:
                 return Span(spans[self._place[column]].least, spans[self._place[column] + 1].most)
             case Factor(error):
@@ -147,6 +146,11 @@ class Lowering:
 
 
 lowering = lru_cache(maxsize=32)(Lowering)
+
+
+def with_margin(move: float) -> float:
+    """Wide enough for a close worked out as previous * (1 + move). Without a move that is exact."""
+    return move + 4 * EPSILON if move else 0.0
 
 
 def _is_price(known: Feature) -> bool:

@@ -30,6 +30,7 @@ from relu_bt.relaxation.workspace import Work
 
 THIN = 2.0**-44  # a width this small beside the value is rounding, and gets no symbol
 LARGEST_FORM = 1e290
+SWAMPED = 2.0**-30  # an error this large beside the range is worth an effort to avoid
 
 
 @inner
@@ -69,7 +70,7 @@ def forward(code: Code, work: Work, steps: int) -> None:
                     slots[k, out + j] = slots[k, code.sources[a + j]]
         elif op == ops.AFFINE:
             affine(code.weights, work, size, out, a, b, c)
-            _settle(forms, slots, counts, size, out)
+            _settle(forms, slots, counts, size, out, False)
         else:
             if op >= ops.RELU and steps >= 0 and counts[w.SYMBOLS] > counts[w.UNKNOWNS] + 1:
                 tighten(work, size, a, op > ops.STEP, (steps + 1) // 2)
@@ -80,14 +81,15 @@ def forward(code: Code, work: Work, steps: int) -> None:
             else:
                 for j in range(size):
                     counts[w.EVENTS] |= line(op, slots, out + j, a + j, b + j, c + j)
-            if op == ops.MAX:
-                a = b = c
             first = counts[w.SYMBOLS]
-            _follow_lines(forms, slots, first, size, out, a, b)
-            _add_noise(work, op, size, out, a, b, needed)
+            if op == ops.MAX:
+                _choose_forms(forms, slots, first, size, out, a, b, c)
+            else:
+                _follow_lines(forms, slots, first, size, out, a, b)
+                _add_noise(work, op, size, out, a, b, needed)
             if steps >= 0 and (op == ops.RELU or ops.STEP < op < ops.CUSTOM):
                 expand(code, work, op, first, out, a)
-            _settle(forms, slots, counts, size, out)
+            _settle(forms, slots, counts, size, out, op != ops.RELU)
 
 
 @inner
@@ -139,6 +141,22 @@ def _follow_lines(
 
 
 @inner
+def _choose_forms(
+    forms: Floats, slots: Floats, known: int, size: int, out: int, a: int, b: int, c: int
+) -> None:
+    """A maximum has the form of c, or of the operand that wins if a far-off loser has swamped c."""
+    _follow_lines(forms, slots, known, size, out, c, c)
+    for j in range(size):
+        if slots[w.ERROR, out + j] < SWAMPED * (slots[w.HIGH, out + j] - slots[w.LOW, out + j]):
+            continue
+        for winner, loser in ((a + j, b + j), (b + j, a + j)):
+            if slots[w.LOW, winner] >= slots[w.HIGH, loser]:
+                slots[w.ERROR, out + j] = slots[w.ERROR, winner]
+                for k in range(known):
+                    forms[k, out + j] = forms[k, winner]
+
+
+@inner
 def _add_noise(work: Work, op: int, size: int, out: int, a: int, b: int, needed: int) -> None:
     """Gives each noise a new symbol if it is worth one, and lists those elements."""
     forms, slots, counts = work.forms, work.slots, work.counts
@@ -162,7 +180,7 @@ def _add_noise(work: Work, op: int, size: int, out: int, a: int, b: int, needed:
             else:
                 error = slots[w.ERROR, slot] + slots[w.NOISE, slot]
                 slots[w.ERROR, slot] = error * (1 + 4 * UNIT)
-                counts[w.EVENTS] |= w.LOSSY if matters else 0
+                counts[w.EVENTS] |= w.LOSSY if matters or op == ops.STEP else 0
 
 
 @inner
@@ -187,8 +205,11 @@ def _describe(work: Work, op: int, e: int, known: int, slot: int, a: int, b: int
 
 
 @inner
-def _settle(forms: Floats, slots: Floats, counts: Ints, size: int, out: int) -> None:
-    """Narrows each range to its form's. A form that overflowed gives way to its range."""
+def _settle(forms: Floats, slots: Floats, counts: Ints, size: int, out: int, strict: bool) -> None:
+    """Narrows each range to its form's. A form that overflowed gives way to its range.
+
+    If `strict`, so does one whose error alone is wider than the range.
+    """
     known = counts[w.SYMBOLS]
     for j in range(0, size, LANES):
         radius = spread(0.0)
@@ -200,14 +221,19 @@ def _settle(forms: Floats, slots: Floats, counts: Ints, size: int, out: int) -> 
         reach += 4 * UNIT * magnitude
         store(slots, w.RADIUS, out + j, radius)
         reach = if_less(magnitude, LARGEST_FORM, reach, math.nan)  # which narrows nothing
-        store(slots, w.LOW, out + j, greater(centre - reach, load(slots, w.LOW, out + j)))
-        store(slots, w.HIGH, out + j, lesser(centre + reach, load(slots, w.HIGH, out + j)))
-        broken = ~lanes_less(magnitude, LARGEST_FORM) & first_lanes(size - j)
+        low = greater(centre - reach, load(slots, w.LOW, out + j))
+        high = lesser(centre + reach, load(slots, w.HIGH, out + j))
+        store(slots, w.LOW, out + j, low)
+        store(slots, w.HIGH, out + j, high)
+        broken = ~lanes_less(magnitude, LARGEST_FORM)
+        if strict:
+            broken |= lanes_less(high - low, load(slots, w.ERROR, out + j))
+        broken &= first_lanes(size - j)
         while broken:
             slot = out + j + lowest_bit(broken)
             broken &= broken - 1
             least, most = slots[w.LOW, slot], slots[w.HIGH, slot]
-            if least < most and slots[w.RADIUS, slot] != 0:
+            if most - least > THIN * min(abs(least), abs(most)) and slots[w.RADIUS, slot] != 0:
                 counts[w.EVENTS] |= w.LOSSY
             _forget(forms, slots, known, slot)
 

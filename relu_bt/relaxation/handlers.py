@@ -1,7 +1,7 @@
 """Handlers turn an operation into primitives. Those here need no relaxation of their own."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
@@ -41,6 +41,16 @@ class OpHandler:
         kind = other if isinstance(other, type) else type(other)
         object.__setattr__(twin, "overrides", (*self.overrides, kind))
         return twin
+
+
+def handler_list(handlers: Iterable[OpHandler]) -> tuple[OpHandler, ...]:
+    if not isinstance(handlers, Iterable):
+        raise InputError(f"handlers must be a list of handlers, not {handlers!r}.")
+    listed = tuple(handlers)
+    for handler in listed:
+        if not isinstance(handler, OpHandler):
+            raise InputError(f"handlers must be instances of OpHandler, not {handler!r}.")
+    return listed
 
 
 @dataclass(frozen=True)

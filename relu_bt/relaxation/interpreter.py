@@ -11,12 +11,14 @@ from numpy.typing import ArrayLike
 from relu_bt.errors import InputError, unknown, whole
 from relu_bt.kernels.jit import Floats
 from relu_bt.relaxation import program as ops
-from relu_bt.relaxation.handlers import LOWERINGS, Operand, OpHandler
+from relu_bt.relaxation.handlers import LOWERINGS, Operand, OpHandler, handler_list
 from relu_bt.relaxation.legendre import MOST_ORDER, LegendreHandler
 from relu_bt.relaxation.polynomials import gauss_rule
 from relu_bt.relaxation.program import Code, Program, padded
 from relu_bt.relaxation.relu import LegendreRelu
 from relu_bt.relaxation.smooth import SMOOTH_HANDLERS
+
+MOST_WEIGHT_CELLS = 2**27  # every row of a program's weights is as long as the longest
 
 
 @dataclass(frozen=True)
@@ -43,10 +45,7 @@ class Interpreter:
     def __init__(self, order: int = 2, handlers: Iterable[OpHandler] = ()) -> None:
         order = whole("order", order, 1, MOST_ORDER)
         self._built_in, self._relu = _built_in(order), LegendreRelu(order=order)
-        self._given = tuple(handlers)
-        for handler in self._given:
-            if not isinstance(handler, OpHandler):
-                raise InputError(f"handlers must be instances of OpHandler, not {handler!r}.")
+        self._given = handler_list(handlers)
         self._instructions: list[tuple[int, ...]] = []
         self._sources: list[int] = []
         self._weights: list[Floats] = []
@@ -132,11 +131,6 @@ class Interpreter:
 
     def program(self, output: Operand) -> Program:
         outputs = np.array(self._value(output).slots, dtype=np.int64)
-        weights = padded(self._n_rows, max((rows.shape[1] for rows in self._weights), default=0))
-        first = 0
-        for rows in self._weights:
-            weights[first : first + len(rows), : rows.shape[1]] = rows
-            first += len(rows)
         instructions = np.array(self._instructions, dtype=np.int64).reshape(-1, 7)
         needed = outputs.min(initial=self._n_slots)
         for row in instructions[::-1]:  # from the oldest slot read here to the oldest read later
@@ -146,12 +140,25 @@ class Interpreter:
         code = Code(
             instructions,
             sources,
-            weights,
+            self._weight_table(),
             outputs,
             self._relu.kink_table(),
             gauss_rule(self._relu.order),
         )
         return Program(code, self._n_inputs, self._n_slots, relaxed, tuple(self._custom))
+
+    def _weight_table(self) -> Floats:
+        widest = max((rows.shape[1] for rows in self._weights), default=0)
+        if self._n_rows * widest > MOST_WEIGHT_CELLS:
+            raise InputError(
+                f"The network is too large to bound: its layers' {self._n_rows:,} inputs times the "
+                f"{widest:,} neurons of the widest exceed the limit of {MOST_WEIGHT_CELLS:,}."
+            )
+        table, first = padded(self._n_rows, widest), 0
+        for rows in self._weights:
+            table[first : first + len(rows), : rows.shape[1]] = rows
+            first += len(rows)
+        return table
 
     def _value(self, operand: Operand) -> Value:
         return operand if isinstance(operand, Value) else self.constant(operand)

@@ -150,19 +150,6 @@ def lesser(_: Any, x: Any, y: Any) -> Any:
 
 
 @_intrinsic
-def total(_: Any, x: Any) -> Any:
-    """The sum of the lanes."""
-
-    def build(builder: Any, x: Any) -> Any:
-        for distance in (8, 4, 2, 1):
-            partner = ir.VectorType(_INDEX, LANES)([lane ^ distance for lane in range(LANES)])
-            x = builder.fadd(x, builder.shuffle_vector(x, x, partner))
-        return builder.extract_element(x, _INDEX(0))
-
-    return types.float64(x), _lanewise(build)
-
-
-@_intrinsic
 def lanes_less(_: Any, x: Any, y: Any) -> Any:
     """An integer whose bit i says whether x < y in lane i."""
 

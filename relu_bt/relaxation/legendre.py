@@ -79,7 +79,10 @@ class LegendreHandler(OpHandler):
     @np.errstate(all="ignore")
     def approx_lbub(self, polyc: ArrayLike, c: ArrayLike, hw: ArrayLike) -> tuple[Floats, Floats]:
         """(low, high) that contain fn - p over the interval, rounding included. Never NaN."""
-        series = np.asarray(polyc, dtype=np.float64)
+        try:
+            series = np.asarray(polyc, dtype=np.float64)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"polyc must be an array of numbers: {error}") from None
         if not series.ndim >= 1 or not 1 <= len(series) <= MOST_ORDER + 1:
             raise InputError(f"polyc needs 1 to {MOST_ORDER + 1} coefficients on its first axis.")
         shape, centre, half = _intervals(c, hw, series.shape[1:])

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relu_bt.errors import finite
+from relu_bt.errors import InputError, finite
 from relu_bt.kernels.jit import Floats
 from relu_bt.relaxation.rounding import TINY, UNIT, entry, inner
 
@@ -44,6 +44,8 @@ class AdamConfig:
     def __post_init__(self) -> None:
         finite("lr", self.lr, 0)
         finite("eps", self.eps, 0)
+        if not isinstance(self.betas, tuple) or len(self.betas) != 2:
+            raise InputError(f"betas must be a pair such as (0.9, 0.999), not {self.betas!r}.")
         for beta in self.betas:
             finite("Each of betas", beta, 0, 1 - 1e-9)
 

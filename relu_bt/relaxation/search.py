@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from relu_bt.errors import InputError, finite, whole
 from relu_bt.kernels.jit import Floats
+from relu_bt.notes import note
 from relu_bt.relaxation import branch, frontier
 from relu_bt.relaxation.branch import ALLOWANCE, BEST, BOXES, MET, PROVED, Problems
 from relu_bt.relaxation.callback import borrowed_workspace
@@ -26,6 +27,9 @@ from relu_bt.relaxation.rows import enclose_rows, evaluate_rows
 from relu_bt.relaxation.workspace import DIVIDES_BY_ZERO, LOG_OF_ZERO, NEGATIVE_ROOT, Work
 
 DEFAULT_BUDGET = 50_000  # enclosures for each box and output
+LEAST_BUDGET = 20
+LARGE = 60_000  # a program that costs more gets a smaller default budget, to end within seconds
+NOTE_SECONDS = 10  # between notes of progress
 MOST_STEPS = 100
 _WORK_BETWEEN_PAUSES = 2**21  # in weights and slots visited: some milliseconds
 
@@ -89,7 +93,7 @@ def search(
     upper: ArrayLike,
     tolerance: float | None = 0.01,
     *,
-    budget: int = DEFAULT_BUDGET,
+    budget: int | None = None,
     seconds: float | None = None,
     threshold: float | None = None,
     threads: int | None = None,
@@ -100,7 +104,7 @@ def search(
     it. With a `threshold` the search ends once `lower > threshold` or `attained[0] <= threshold`.
     """
     shape, low, high = _boxes(program, lower, upper)
-    budget = whole("budget", budget, 1, 2**62)
+    budget = default_budget(program) if budget is None else whole("budget", budget, 1, 2**62)
     if seconds is not None:
         seconds, budget = finite("seconds", seconds, 0), 2**62
     if tolerance is None:
@@ -113,7 +117,7 @@ def search(
     problems = Problems(
         low, high, figures, points, np.zeros((count, 2), np.int64), tolerance, level
     )
-    quota = _quota(program)
+    quota, report = _quota(program), _reporter(problems)
 
     def task(work: Work, part: range) -> Iterator[None]:
         boxes = frontier.empty(program.n_inputs)
@@ -121,7 +125,9 @@ def search(
         def advance(p: int, stop: int, most: int) -> int:
             nonlocal boxes
             boxes = frontier.grown(boxes)
-            return branch.advance(program.code, work, boxes, problems, p, stop, most, quota)
+            p = branch.advance(program.code, work, boxes, problems, p, stop, most, quota)
+            report()
+            return p
 
         p = part.start
         if seconds is None:
@@ -139,6 +145,28 @@ def search(
 
     _share(program, count, threads, task, evenly=seconds is not None)
     return _result(problems, (*shape, program.n_outputs))
+
+
+def default_budget(program: Program, most: int = DEFAULT_BUDGET, large: int = LARGE) -> int:
+    """`most` boxes, or fewer in proportion as one box costs more than `large`."""
+    cost = program.n_slots * (program.n_inputs + program.n_relaxed)
+    return max(most * large // max(cost, large), LEAST_BUDGET)
+
+
+def _reporter(problems: Problems) -> Callable[[], None]:
+    """A function to call at each pause. Its clock starts at the first, after any compiling."""
+    due = math.inf
+
+    def report() -> None:
+        nonlocal due
+        now, boxes = time.monotonic(), problems.tallies[:, BOXES]
+        due = min(due, now + NOTE_SECONDS)
+        if now >= due:
+            due = now + NOTE_SECONDS
+            begun = np.count_nonzero(boxes)
+            note(f"Bounding range {begun:,} of {len(boxes):,}; {boxes.sum():,} boxes so far.")
+
+    return report
 
 
 @np.errstate(invalid="ignore", over="ignore")

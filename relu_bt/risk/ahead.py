@@ -12,12 +12,12 @@ from relu_bt.errors import InputError, whole
 from relu_bt.features.evaluation import Stream, evaluate
 from relu_bt.features.expression import Feature
 from relu_bt.kernels.jit import Floats
+from relu_bt.relaxation.search import DEFAULT_BUDGET
 from relu_bt.risk.flips import FLIP_BUDGET, UNFINISHED, Band, sides
 from relu_bt.risk.prices import bound_row
 from relu_bt.risk.prover import LAST_CLOSE, Effort, Prover
 from relu_bt.risk.scenario import MOST_HORIZON, Range, Scenario
 
-OUTLOOK_BUDGET = 50_000  # boxes
 MOST_POINTS = 100_000
 
 
@@ -116,7 +116,7 @@ def outlook(
     prover = Prover(signal, Scenario.of(move, horizon, prices, ranges), order)
     history = prover.history(bars)
     row = prover.last_row(history)
-    effort = Effort(tolerance, budget, OUTLOOK_BUDGET)
+    effort = Effort(tolerance, budget, DEFAULT_BUDGET)
     bound = bound_row(prover, history, row, effort)
     if horizon == 1:
         flips = sides(prover, row, threshold, FLIP_BUDGET, (bound.lower, bound.upper))

@@ -8,10 +8,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from relu_bt.errors import InputError
+from relu_bt.errors import InputError, finite
 from relu_bt.kernels.jit import Floats
 from relu_bt.models.network import Network
-from relu_bt.relaxation.handlers import OpHandler
+from relu_bt.relaxation.handlers import OpHandler, handler_list
 from relu_bt.relaxation.interpreter import Interpreter, Value
 from relu_bt.relaxation.legendre import LegendreHandler
 from relu_bt.relaxation.polynomials import AdamConfig, Minimax
@@ -139,16 +139,16 @@ def bound(
     tolerance: float | None = 0.01,
     seconds: float | None = None,
     *,
-    budget: int = DEFAULT_BUDGET,
+    budget: int | None = None,
     handlers: Iterable[OpHandler] = (),
     threads: int | None = None,
 ) -> Bound:
     """The range of `net` over lower <= x <= upper: one row of limits, or a row for each box.
 
     The box is split until the proof is within `tolerance` of values really attained; None makes
-    one pass. `budget` limits the enclosures for each box and output, and `seconds`, for the whole
-    call, replaces it. Out of budget the bound is wider, never wrong. Boxes share `threads`, by
-    default one for each core.
+    one pass. `budget` limits the enclosures for each box and output: 50,000 by default, and fewer
+    for a large network. `seconds`, for the whole call, replaces it. Out of budget the bound is
+    wider, never wrong. Boxes share `threads`, by default one for each core.
     """
     program = _program(net, order, handlers)
     return Bound.of(
@@ -164,12 +164,12 @@ def is_above(
     order: int = 2,
     seconds: float | None = None,
     *,
-    budget: int = DEFAULT_BUDGET,
+    budget: int | None = None,
     handlers: Iterable[OpHandler] = (),
     threads: int | None = None,
 ) -> Verdict:
     """Is net(x) > threshold everywhere in the box? Stops as soon as that is answered."""
-    program = _program(net, order, handlers)
+    program, threshold = _program(net, order, handlers), finite("threshold", threshold)
     found = Bound.of(
         search(
             program,
@@ -233,7 +233,7 @@ def _start(net: Network, order: int, handlers: Iterable[OpHandler]) -> tuple[Int
 
 def _program(net: Network, order: int, handlers: Iterable[OpHandler]) -> Program:
     """Kept for as long as the network is, unless there are handlers: those could change."""
-    handlers = tuple(handlers)
+    handlers = handler_list(handlers)
     interp, x = _start(net, order, handlers)
     kept = {} if handlers else _programs.setdefault(net, {})
     if order not in kept:

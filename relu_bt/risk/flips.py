@@ -13,7 +13,7 @@ from relu_bt.features.expression import Feature
 from relu_bt.features.spans import ANYTHING
 from relu_bt.kernels.jit import Floats
 from relu_bt.notes import note
-from relu_bt.relaxation.handlers import OpHandler
+from relu_bt.relaxation.handlers import OpHandler, handler_list
 from relu_bt.relaxation.search import enclose
 from relu_bt.risk.prover import LEAST_CLOSE, MOST_CLOSE, Prover, boxes
 from relu_bt.risk.scenario import Range, Scenario
@@ -28,6 +28,7 @@ ACROSS, BESIDE = 2.5e-7, 1e-13
 UNFINISHED = "the search for flips ran out of boxes, so a bracket may be wider than need be"
 
 ABOVE, BELOW, OPEN, MISSING = "above", "below", "open", "missing"
+TOUCHING = "touching"  # narrow enough, and it holds a price that no cutting could decide
 
 
 class Piece(NamedTuple):
@@ -61,7 +62,8 @@ def flip_prices(
     bracketed to a millionth of the price. A stretch where the signal lies on the threshold, is
     missing, or takes its side from another column in `ranges` is one wide bracket.
     """
-    prover = Prover(signal, Scenario.of(move, 1, prices, ranges), order, tuple(handlers))
+    scenario = Scenario.of(move, 1, prices, ranges)
+    prover = Prover(signal, scenario, order, handler_list(handlers))
     found = sides(prover, prover.last_row(prover.history(bars)), threshold, budget)
     if not found.finished:
         note(f"{UNFINISHED.capitalize()}.")
@@ -104,7 +106,7 @@ def sides(
     band = Band(prover, row)
     side = _side(*proved, band.has_gaps, threshold)
     pieces = [Piece(row.item(LEAST_CLOSE), row.item(MOST_CLOSE), side)]
-    least_price = 1e-9 * max(map(abs, row[LEAST_CLOSE:]))  # a millionth of 0 is out of reach
+    least_price = 1e-15 * max(map(abs, row[LEAST_CLOSE:]))  # a millionth of 0 is out of reach
     share = max(budget // (ROUNDS * PARTS), 2)
     chosen = [0] if side == OPEN else []
     while chosen and budget > 0:
@@ -115,6 +117,7 @@ def sides(
     return Sides(*_within(pieces, *prover.ranges(row)["close"]), finished=not chosen)
 
 
+@np.errstate(over="ignore")
 def _cut(pieces: list[Piece], band: Band, threshold: float) -> list[list[Piece]]:
     def judge(starts: Floats, ends: Floats) -> list[Piece]:
         columns = (x.tolist() for x in (starts, ends, *band(starts, ends)))
@@ -129,6 +132,10 @@ def _cut(pieces: list[Piece], band: Band, threshold: float) -> list[list[Piece]]
     parts = judge(cuts[:, :-1].ravel(), cuts[:, 1:].ravel())
     groups = [parts[i : i + PARTS] for i in range(0, len(parts), PARTS)]
     for piece, group, points in zip(pieces, groups, cuts, strict=True):
+        narrow = piece.end - piece.start <= ACROSS * abs(piece.start)
+        if narrow and any(point.side == OPEN for point in judge(points, points)):
+            group[:] = [piece._replace(side=TOUCHING)]
+            continue
         # No better than before, and undecided even at single prices: it lies on the threshold.
         stuck = all(part.side == OPEN and not part.spread < piece.spread / 2 for part in group)
         if stuck and all(point.side == OPEN for point in judge(points, points)):
@@ -160,7 +167,8 @@ def _worth_cutting(pieces: Sequence[Piece], least_price: float) -> list[int]:
             continue
         run = list(numbers)
         before, after = (
-            pieces[i].side if 0 <= i < len(pieces) else None for i in (run[0] - 1, run[-1] + 1)
+            pieces[i].side if 0 <= i < len(pieces) and pieces[i].side != TOUCHING else None
+            for i in (run[0] - 1, run[-1] + 1)
         )
         finest = BESIDE if before == after else ACROSS
         for i in run:

@@ -13,7 +13,7 @@ from relu_bt.features.expression import Feature
 from relu_bt.features.lowering import Case
 from relu_bt.kernels.jit import Floats
 from relu_bt.relaxation import search as engine
-from relu_bt.relaxation.handlers import OpHandler
+from relu_bt.relaxation.handlers import OpHandler, handler_list
 from relu_bt.relaxation.search import DEFAULT_BUDGET, Search
 from relu_bt.risk.bounds import Bound
 from relu_bt.risk.prover import LAST_CLOSE, Effort, Prover, boxes, search
@@ -55,7 +55,8 @@ def bound_prices(
     the feature is missing are left out. The other options are those of `bound`, but the default
     budget is smaller for a large feature or a long horizon.
     """
-    prover = Prover(feature, Scenario.of(move, horizon, prices, ranges), order, tuple(handlers))
+    scenario = Scenario.of(move, horizon, prices, ranges)
+    prover = Prover(feature, scenario, order, handler_list(handlers))
     history = prover.history(bars)
     effort = Effort(tolerance, budget, DEFAULT_BUDGET, seconds)
     return bound_row(prover, history, prover.last_row(history), effort)

@@ -19,8 +19,7 @@ from relu_bt.relaxation.handlers import OpHandler
 from relu_bt.relaxation.program import Ints, Program
 from relu_bt.risk.scenario import Scenario
 
-USUAL_SIZE = 20_000  # about that of a network with two layers of 32, on one bar
-LEAST_BUDGET = 20
+USUAL_COST = 20_000  # about that of a network with two layers of 32, on one bar
 WITNESS_BUDGET = 2_000  # boxes in which to find a path on which a feature has a value
 LAST_CLOSE, LEAST_CLOSE, MOST_CLOSE = -3, -2, -1  # the end of every row
 
@@ -42,9 +41,7 @@ class Effort:
             whole("budget", self.budget)
 
     def boxes(self, program: Program) -> int:
-        size = program.n_slots * (program.n_inputs + program.n_relaxed)  # about a box's cost
-        scaled = self.usual_budget * USUAL_SIZE // max(size, USUAL_SIZE)
-        return self.budget or max(scaled, LEAST_BUDGET)
+        return self.budget or engine.default_budget(program, self.usual_budget, USUAL_COST)
 
 
 @dataclass(frozen=True)
@@ -68,7 +65,9 @@ class Prover:
     def lowering(self) -> Lowering:
         # For one bar, the close itself is the simplest unknown.
         horizon, move = self.scenario.horizon, self.scenario.move
-        return lowering(
+        # Two handlers can be equal and yet differ, or change, in attributes that are not fields.
+        lower = Lowering if self.handlers else lowering
+        return lower(
             self.feature, horizon, move if horizon > 1 else None, self.order, self.handlers
         )
 
@@ -159,7 +158,8 @@ def search(case: Case, rows: Floats, effort: Effort) -> engine.Search:
     # A value that one path attains stands in for those that are missing: the range stays the same.
     witness = some.attained_at[:, 0, 0]
     stand_in = engine.evaluate(case.value, witness)[:, 0]
-    low[:, -1] = high[:, -1] = np.where(np.isfinite(stand_in), stand_in, 0.0)
+    real = np.isfinite(stand_in) & (some.attained[:, 0, 0] == 0)
+    low[:, -1] = high[:, -1] = np.where(real, stand_in, 0.0)
     found = run(case.value, low, high, effort.tolerance, seconds=effort.seconds)
     stood_in = engine.evaluate(case.absent, found.attained_at) != 0
     never = some.lower > 0.5
@@ -168,4 +168,5 @@ def search(case: Case, rows: Floats, effort: Effort) -> engine.Search:
         lower=np.where(never, np.nan, found.lower),
         upper=np.where(never, np.nan, found.upper),
         attained_at=np.where(stood_in, witness[:, None, None], found.attained_at),
+        converged=found.converged & (real[:, None] | ~stood_in.any(axis=(2, 3))),
     )

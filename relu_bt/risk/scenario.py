@@ -9,7 +9,7 @@ from relu_bt.defaults import MOVE
 from relu_bt.errors import InputError, finite, unknown, whole
 from relu_bt.features.expression import Feature, Operand, as_feature
 from relu_bt.features.future import Future
-from relu_bt.features.lowering import MOVE_MARGIN
+from relu_bt.features.lowering import with_margin
 
 MOST_HORIZON = 20
 MOST_MOVE = 0.99
@@ -75,5 +75,5 @@ def _ends(name: str, pair: Range) -> tuple[Feature, Feature]:
 
 @lru_cache(maxsize=64)
 def _around_last_close(move: float) -> tuple[Feature, Feature]:
-    reach = abs(Future.last_close) * (move + MOVE_MARGIN)
+    reach = abs(Future.last_close) * with_margin(move)
     return Future.last_close - reach, Future.last_close + reach

@@ -200,3 +200,51 @@ def test_too_large_a_feature_is_refused(monkeypatch):
 def test_a_mistake_is_named(given, message):
     with pytest.raises(rb.InputError, match=message):
         bound_prices(**{"feature": R, "bars": BARS, **given})
+
+
+WAVE = F.tanh(50 * R) ** 2 - R
+
+
+@pytest.mark.parametrize(
+    "feature",
+    [
+        F.clip(WAVE, -1e20, 1e20),
+        F.minimum(WAVE, 1 / F.relu(-F.close)),
+        F.minimum(WAVE, F.exp(F.close)),
+        F.minimum(WAVE, F.exp(3000 * R)),
+        F.where(F.close > 0, WAVE, 1e30),
+    ],
+)
+def test_a_huge_value_that_is_passed_over_does_not_count_as_rounding(feature):
+    paths = [{"close": [close]} for close in LAST * np.linspace(0.97, 1.03, 301)]
+    values, bound = values_after(feature, BARS, paths), bound_prices(feature, BARS)
+    assert bound.converged
+    assert bound.lower <= values.min() < values.max() <= bound.upper
+    assert bound.upper - bound.lower <= 1.01 * np.ptp(bound.attained)
+
+
+def test_a_comparison_that_stays_undecided_has_not_converged():
+    bound = bound_prices(WAVE + (R > R), BARS, budget=200)
+    assert not bound.converged
+    assert bound.lower > -0.005
+
+
+@pytest.mark.parametrize("horizon", [1, 3])
+def test_no_move_is_one_path(horizon):
+    for feature in (R, R > 0, R.sum(horizon) * 1e9):
+        bound = bound_prices(feature, BARS, 0, horizon)
+        assert bound.converged
+        assert ends(bound) == bound.attained == (0, 0)
+
+
+def test_handlers_that_are_equal_but_differ_get_their_own_programs():
+    class Scaled(rb.risk.OpHandler):
+        op = "tanh"
+
+        def handle(self, interp, x):
+            return interp.mul(x, self.factor)
+
+    handler = Scaled()
+    for handler.factor in (1.0, 5.0):
+        bound = bound_prices(F.tanh(R), BARS, 0.03, handlers=[handler])
+        assert bound.upper == pytest.approx(0.03 * handler.factor)

@@ -133,3 +133,11 @@ def test_certified_changes_side_only_on_proof_and_keeps_its_budget():
     wanted = weight.ffill().fillna(0)
     changed = wanted != wanted.shift(fill_value=0)
     assert list(results[0].fills["time"]) == list(wanted.index[changed.shift(fill_value=False)])
+
+
+def test_a_number_that_stands_in_for_missing_values_is_not_attained():
+    """The only value is minus infinity, so nothing real can stand in, and 0 does."""
+    feature = F.log(F.minimum(R, 0))
+    row = bound_history(feature, BARS).iloc[-1]
+    assert row.upper == 0
+    assert not row.converged

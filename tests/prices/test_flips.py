@@ -102,3 +102,18 @@ def test_a_network_changes_side_in_each_bracket_and_nowhere_else(seed):
         before, after = values_after(forecast, BARS, [{"close": [low]}, {"close": [high]}])
         assert (before > level) != (after > level)
         assert high - low <= 1e-6 * low
+
+
+def test_a_tangency_blurred_by_rounding_is_one_bracket(capsys):
+    assert_brackets(flip_prices(P * P - 202 * P + 10201, BARS, 0.1), [101])
+    assert "ran out" not in capsys.readouterr().err
+
+
+def test_a_saturated_stretch_does_not_use_up_the_budget(capsys):
+    ((_, high),) = flip_prices(F.tanh(3 * (P - 95)), BARS, 0.1, threshold=1 - 1e-15)
+    assert high == pytest.approx(110)
+    assert "ran out" not in capsys.readouterr().err
+
+
+def test_a_crossing_far_below_the_top_of_the_range_is_as_narrow():
+    assert_brackets(flip_prices(P - 1, BARS, prices=(0, 1e12)), [1])

@@ -1,5 +1,6 @@
 import _thread
 import threading
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ import pytest
 import relu_bt as rb
 from relu_bt.errors import InputError
 from relu_bt.models.layers import Layer
+from relu_bt.relaxation import search
 from tests.relaxation.oracle import random_layers, random_network, shared_cases
 
 NET = random_network(0, [3, 32, 32, 1])
@@ -153,6 +155,7 @@ def test_one_pass_is_tighter_than_crown():
         ({"seconds": np.nan}, "seconds must be a finite number"),
         ({"budget": 0}, "budget"),
         ({"threads": 0}, "threads"),
+        ({"handlers": rb.risk.LegendreRelu()}, "handlers must be a list"),
         ({"net": np.eye(3)}, "Expected an rb.Network, not ndarray"),
     ],
 )
@@ -164,3 +167,38 @@ def test_bad_input(change, message):
 def test_weights_must_be_finite():
     with pytest.raises(InputError, match=r"finite|NaN"):
         rb.risk.bound(rb.Network([[[np.inf]]], [[0]]), [0], [1])
+
+
+def test_a_network_whose_table_of_weights_would_fill_memory_is_refused():
+    sizes = [1, 4096] * 9 + [1]
+    net = rb.Network([np.ones((m, n)) for n, m in pairwise(sizes)], map(np.ones, sizes[1:]))
+    with pytest.raises(InputError, match="too large to bound"):
+        rb.risk.bound(net, [0], [1])
+
+
+def test_the_default_budget_shrinks_as_the_network_grows(monkeypatch):
+    asked = []
+
+    def advance(code, work, boxes, problems, p, stop, budget, quota):
+        asked.append(budget)
+        return stop
+
+    monkeypatch.setattr(search.branch, "advance", advance)
+    for width in (32, 128, 512):
+        rb.risk.bound(random_network(0, [20, width, width, 1]), *HARD[1:])
+    assert asked[0] == 50_000 > asked[1] > 10 * asked[2]
+
+
+def test_only_a_long_search_notes_its_progress(monkeypatch):
+    notes = []
+    monkeypatch.setattr(search, "note", notes.append)
+    rb.risk.bound(NET, *BOX, budget=5)
+    assert notes == []
+    monkeypatch.setattr(search, "NOTE_SECONDS", 0)
+    rb.risk.bound(*HARD, budget=200)
+    assert notes[-1] == "Bounding range 1 of 1; 200 boxes so far."
+
+
+def test_is_above_needs_a_threshold():
+    with pytest.raises(InputError, match="threshold must be a finite number"):
+        rb.risk.is_above(NET, *BOX, None)

@@ -206,3 +206,10 @@ def test_arrays_broadcast():
 def test_bad_input(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_malformed_betas_and_coefficients_are_named():
+    with pytest.raises(InputError, match="betas must be a pair"):
+        AdamConfig(betas=(0.9,))
+    with pytest.raises(InputError, match="polyc must be an array"):
+        LegendreRelu().approx_lbub([[1, 2], [3]], 0, 1)
