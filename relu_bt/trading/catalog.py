@@ -1,11 +1,11 @@
 """Finding a strategy by name, and checking its parameters."""
 
-import importlib.util
 import sys
 from collections.abc import Iterable, Mapping
 from hashlib import blake2b
 from importlib.metadata import entry_points
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import backtrader as bt
@@ -97,15 +97,14 @@ def _from_file(place: str) -> object:
 
 
 def _load(module_name: str, path: Path) -> None:
-    spec = importlib.util.spec_from_file_location(module_name, path)
-    assert spec is not None
-    assert spec.loader is not None
     # backtrader looks each class's module up while the class is being made.
-    module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
+    module = sys.modules[module_name] = ModuleType(module_name)
+    module.__file__ = str(path)
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))  # for the file's neighbours, as when it is run
     try:
-        spec.loader.exec_module(module)
+        # Not through import, whose bytecode cache misses an edit within the same second.
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
     except Exception as error:
         del sys.modules[module_name]
         raise InputError(f"{path.name} does not load: {type(error).__name__}: {error}") from error

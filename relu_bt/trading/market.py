@@ -7,13 +7,14 @@ from functools import cached_property, reduce
 from pathlib import PurePath
 from typing import Any, Self
 
+import backtrader as bt
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from relu_bt.errors import InputError
 from relu_bt.feeds.bars_feed import traded_columns
-from relu_bt.feeds.clock import instants
+from relu_bt.feeds.clock import instants, timeframe_of
 from relu_bt.feeds.reader import read_bars
 from relu_bt.indicators.base import too_few_bars
 from relu_bt.kernels.jit import Floats
@@ -59,6 +60,10 @@ class Market:
                 "Some assets' times have a time zone and some have none, so their order is "
                 "unknown. Read them all with a timezone."
             )
+        if len(bars) > 1 and len(set(map(_kind_of_bar, bars.values()))) > 1:
+            kinds = ", ".join(f"{name} {_kind_of_bar(frame)}" for name, frame in bars.items())
+            # A long bar's close would size the orders of the short bars within it.
+            raise InputError(f"A portfolio's bars must be of one kind, but they are: {kinds}.")
         return cls(bars)
 
     def require_positive_prices(self) -> None:
@@ -152,6 +157,15 @@ class Market:
             instants(frame.index).searchsorted(instants(self.times), "right") - 1
             for frame in self.bars.values()
         ]
+
+
+def _kind_of_bar(frame: pd.DataFrame) -> str:
+    timeframe, _ = timeframe_of(pd.DatetimeIndex(frame.index))
+    return (
+        "intraday"
+        if timeframe < bt.TimeFrame.Days
+        else f"in {bt.TimeFrame.Names[timeframe].lower()}"
+    )
 
 
 def _names(frames: list[pd.DataFrame]) -> list[str]:

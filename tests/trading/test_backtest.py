@@ -307,6 +307,7 @@ SOME = random_bars(80)
         ("gain-loss", SOME, {"start": "2030-01-01"}, "bars end on 2020-04-21"),
         ("gain-loss", SOME, {"engine": "fast"}, "cerebro, compiled"),
         ("gain-loss", {"a": SOME, "b": SOME}, {"shares": {"a": 0.7, "b": 0.7}}, "add up to 1.4"),
+        ("gain-loss", {"a": SOME, "b": random_bars(80, freq="h")}, {}, "a in days, b intraday"),
         ("gain-loss", [SOME, SOME.tz_localize("UTC")], {}, "time zone"),
         ("gain-loss", bars_of([20, 21, -10, 5]), {"period": 1}, "-10 on 2024-01-03"),
         ("gain-loss", "no-such-file.csv", {}, "no-such-file.csv"),
