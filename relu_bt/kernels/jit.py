@@ -11,7 +11,7 @@ from weakref import WeakSet
 
 import numba
 import numpy as np
-from numba.core import event
+from numba.core import caching, event
 from numpy.typing import NDArray
 
 from relu_bt.notes import note
@@ -35,9 +35,10 @@ def kernel_with(*, across_files: bool = False, **options: Any) -> Callable[[Func
         # With no writable cache folder, numba raises this, and each process compiles afresh.
         with suppress(RuntimeError):
             compiled.enable_caching()
+            files = compiled._cache._cache_file
+            files.__class__ = _LabelledFiles
             if across_files:
-                folder = Path(inspect.getfile(function)).parent
-                compiled._cache._cache_file._source_stamp = _digest(folder)
+                files._source_stamp = _digest(Path(inspect.getfile(function)).parent)
         return cast(Function, compiled)
 
     return compile_lazily
@@ -55,6 +56,25 @@ def kernel(function: Function) -> Function:
 @cache
 def _digest(folder: Path) -> bytes:
     return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(folder.glob("*.py"))))).digest()
+
+
+class _LabelledFiles(caching.IndexDataCacheFile):  # type: ignore[misc]
+    """A cache that loads code only if it is labelled as what was asked for.
+
+    numba writes its index before the code, under numbered names. After a full disk, or beside
+    another process, the index could otherwise lead to an older source's or another type's code.
+    """
+
+    def save(self, key: object, code: object) -> None:
+        with suppress(OSError):  # the run can go on without a cache
+            super().save(key, (self._label(key), code))
+
+    def load(self, key: object) -> object:
+        found = super().load(key)
+        return found[1] if found and found[0] == self._label(key) else None
+
+    def _label(self, key: object) -> object:
+        return key, self._source_stamp, self._version
 
 
 class _FirstCompilation(event.Listener):  # type: ignore[misc]
