@@ -24,7 +24,7 @@ def unknown(kind: str, name: object, valid: Iterable[str]) -> InputError:
 
 def finite(name: str, value: object, least: float = -math.inf, most: float = math.inf) -> float:
     """`value` as a finite float from `least` to `most`."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+    if isinstance(value, bool) or not isinstance(value, Real) or not _is_finite(value):
         raise InputError(f"{name} must be a finite number, not {value!r}.")
     number = float(value)
     if number < least:
@@ -32,6 +32,13 @@ def finite(name: str, value: object, least: float = -math.inf, most: float = mat
     if number > most:
         raise InputError(f"{name} must be at most {most:,.12g}, not {number:,.12g}.")
     return number
+
+
+def _is_finite(value: Real) -> bool:
+    try:
+        return math.isfinite(value)
+    except OverflowError:  # an int that no float can hold
+        return False
 
 
 def whole(name: str, value: object, least: float = 1, most: float = math.inf) -> int:

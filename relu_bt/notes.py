@@ -5,13 +5,15 @@
 
 import logging
 import sys
+from contextlib import suppress
 
 
 class _CurrentStderr(logging.Handler):
     """Looks stderr up for each note, as notebooks and progress bars replace it."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(printable(record.getMessage()), file=sys.stderr, flush=True)
+        with suppress(OSError):  # a note that nobody reads is no reason to drop the work
+            print(printable(record.getMessage()), file=sys.stderr, flush=True)
 
 
 _log = logging.getLogger("relu_bt")

@@ -31,6 +31,7 @@ def test_the_main_job_in_a_table_in_json_and_from_a_file(cli, tmp_path):
         found = json.loads(cli("backtest", source, *MAIN_JOB, "--json").out)
         assert (found["bars"], found["final_value"]) == (5031, expected.final_value)
         assert (found["rejected_orders"], len(found["fills"])) == (0, len(expected.fills))
+        assert "break_even_commission" in found["metrics"].keys() - found["benchmark"].keys()
         assert found["benchmark"]["sortino"] == expected.benchmark["sortino"]
 
 
@@ -73,6 +74,7 @@ def test_a_strategy_from_a_file_shows_its_rejected_orders(cli, tmp_path):
         ("sample:nasdaq --strategy absent.py:X", "absent.py does not exist"),
         ("sample:nasdaq --set perod=3", "loss_aversion"),
         ("sample:nasdaq --set period", "NAME=VALUE"),
+        pytest.param(f"sample:nasdaq --set period={10**400}", "finite number", id="huge"),
         ("sample:nasdaq --set period=0", "at least 1"),
         ("sample:nasdaq --set period=9999", "10,000 bars, but there are 5,031"),
         ("sample:nasdaq --cash -5", "cash must be above 0"),
@@ -135,7 +137,7 @@ def test_a_full_disk_is_one_line():
 @pytest.mark.parametrize("command", ["backtest", "risk", "bounds", "sweep"])
 def test_a_report_in_the_wrong_place_is_refused_before_the_prices_are_read(cli, tmp_path, command):
     (prices := tmp_path / "prices.csv").write_text("kept")
-    for report, cause in ((prices, "not an .html file"), (tmp_path / "no/page.html", "folder")):
+    for report, cause in ((prices, "must end in .html"), (tmp_path / "no/page.html", "folder")):
         done = cli(command, prices, "--report", report)
         assert (done.code, done.out, prices.read_text()) == (2, "", "kept")
         assert cause in done.err
@@ -171,3 +173,13 @@ def test_only_the_outermost_work_shows_progress(capsys, monkeypatch):
 
 def test_a_file_name_cannot_steer_the_terminal(cli):
     assert cli("risk", "\x1b[2Jabsent.csv").err.strip().isprintable()
+
+
+def test_tables_and_notes_into_a_closed_pipe_still_give_the_report(tmp_path):
+    reading, writing = os.pipe()
+    os.close(reading)
+    rb.sample("wti")[:50].to_csv(tmp_path / "prices.csv")
+    command = [sys.executable, "-m", "relu_bt", "risk", "prices.csv", "--report", "page.html"]
+    done = subprocess.run(command, stdout=writing, stderr=writing, cwd=tmp_path)
+    os.close(writing)
+    assert (done.returncode, (tmp_path / "page.html").exists()) == (0, True)

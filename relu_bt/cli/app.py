@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from typing import Annotated, Any, NoReturn
 
@@ -52,25 +53,28 @@ def _without_tracebacks(command: Callable[..., None]) -> Callable[..., None]:
             _fail(str(error))
         except MemoryError:
             _fail("There is not enough memory for this input.")
-        except BrokenPipeError:  # whoever reads the output has seen enough
-            _flush_or_discard()
+        except BrokenPipeError:
+            pass  # whoever reads the output has seen enough
         except OSError as error:
-            _flush_or_discard()
             _fail(f"{error.filename or 'Cannot write the output'}: {error.strerror or error}.")
+        finally:
+            _flush_or_discard()
 
     return guarded
 
 
 def _flush_or_discard() -> None:
     """Or Python would fail again, flushing the same text at exit."""
-    try:
-        sys.stdout.flush()
-    except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _fail(message: str) -> NoReturn:
-    print(f"Error: {printable(message)}", file=sys.stderr)
+    with suppress(OSError):
+        print(f"Error: {printable(message)}", file=sys.stderr)
     raise typer.Exit(2)
 
 

@@ -150,10 +150,8 @@ def market_of(prices: list[str], reading: "Reading") -> "Market":
 
 def check_report(report: Path | None) -> None:
     """Before the work, and so that a slip cannot overwrite the prices."""
-    if report is not None:
-        file = check_writable(report)
-        if file.exists() and file.suffix.lower() not in (".html", ".htm"):
-            raise InputError(f"{report} exists and is not an .html file. Choose another name.")
+    if report is not None and check_writable(report).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--report must end in .html, not {report}.")
 
 
 def deliver(result: Any, as_json: bool, report: Path | None) -> None:

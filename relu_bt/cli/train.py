@@ -43,9 +43,8 @@ def train(
     """
     from relu_bt.models import training
 
-    if out.suffix.lower() != ".onnx":  # so that a slip cannot overwrite the prices
+    if check_writable(out).suffix.lower() != ".onnx":  # so that a slip cannot overwrite the prices
         raise InputError(f"--out must end in .onnx, not {out}.")
-    check_writable(out)
     features = training.standard_features(lags, _numbers("--windows", windows))
     network = training.train(
         reading.bars(prices),

@@ -31,6 +31,8 @@ def importing(step: str) -> Iterator[None]:
             yield
     except Exception as error:
         reason = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+        if isinstance(error, KeyError):
+            reason += " is missing"
         raise InputError(f"Cannot import {step}: {reason}.") from error
 
 

@@ -20,7 +20,8 @@ WIDEST_FLIP = 1e-5  # of the price; a wider bracket is a stretch that could not 
 
 
 def brief(outlook: Outlook) -> Page:
-    return Page("Bounds", _title(outlook), _subtitle(outlook), [Section("", findings(outlook))])
+    sections = [Section("", [Facts("", outlook.origin), *findings(outlook)])]
+    return Page("Bounds", _title(outlook), _subtitle(outlook), sections)
 
 
 def page(outlook: Outlook) -> Page:

@@ -27,7 +27,6 @@ HEADLINES = {
     ),
     "Against the benchmark": ("downside_beta", "downside_capture", "upside_capture"),
 }
-NOT_COMPARED = {"break_even_commission"}  # buying once can bear nearly any commission
 
 
 def when(label: Any, absent: str = "") -> str:
@@ -93,13 +92,10 @@ def figures(risk: Assessment, title: str, groups: Mapping[str, Sequence[str]]) -
         for name in names:
             shown[name] = label(name, risk.record)
             cells = [Cell(x.metrics.written(name), f"{key}.{name}") for key, x in columns.items()]
-            if name in NOT_COMPARED:
-                cells[1:] = [Cell("")]
             rows.append([shown[name], *cells])
     notes = reasons(risk.metrics, shown)
     if risk.benchmark:
-        compared = {name: text for name, text in shown.items() if name not in NOT_COMPARED}
-        theirs = reasons(risk.benchmark.metrics, compared)
+        theirs = reasons(risk.benchmark.metrics, shown)
         notes += [f"{risk.benchmark.name}: {text}" for text in theirs if text not in notes]
     return Table(title, ["", *(short(x.name) for x in columns.values())], rows, notes)
 

@@ -6,12 +6,18 @@ from rich import box
 from rich.console import Console
 
 from relu_bt.notes import printable
-from relu_bt.report.blocks import Block, Facts, Table, Text
+from relu_bt.report.blocks import Block, Facts, Page, Table, Text
 from relu_bt.report.views import view_of
 
 
 def show(result: object) -> None:
     page, console = view_of(result).brief(result), Console()
+    with console.capture() as captured:  # on a closed pipe, rich itself would exit with 1
+        _print_page(console, page)
+    print(captured.get(), end="")
+
+
+def _print_page(console: Console, page: Page) -> None:
     console.print(plain(f"{page.kind}: {page.title}", "bold"))
     console.print(plain(page.subtitle, "dim"))
     for section in page.sections:

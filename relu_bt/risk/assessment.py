@@ -50,6 +50,10 @@ class Assessment:
         """With a benchmark that is on the same bars, and the figures against it."""
         own, other = (pd.Series(x.record.returns, x.record.index) for x in (self, benchmark))
         relative = against(own, other, self.record.target)
+        compared = Metrics(benchmark.metrics)
+        for figures in (compared, compared.reasons):
+            figures.pop("break_even_commission", None)  # buying once can bear nearly any
+        benchmark = replace(benchmark, metrics=compared)
         return replace(self, metrics=Metrics(self.metrics, relative), benchmark=benchmark)
 
     def __repr__(self) -> str:

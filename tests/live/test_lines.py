@@ -30,6 +30,7 @@ def parsed(*pieces):
         1_704_103_200,
         1_704_103_200.0,
         1_704_103_200_000,
+        "1704103200000",
         1_704_103_200_000_000,
         1_704_103_200_000_000_000,
     ],
@@ -51,7 +52,8 @@ def test_forms_of_one_time(time):
         (b'{"time": true, "close": 1}', "ISO 8601"),
         (b'{"time": 1e300, "close": 1}', "ISO 8601"),
         (b'{"time": 5}', "no close"),
-        (b'{"time": 5, "close": NaN}', "close must be a finite number"),
+        (b'{"time": 5, "close": NaN}', "no close"),
+        (b'{"time": 5, "close": "inf"}', "close must be a finite number"),
         (b'{"time": 5, "close": 1' + b"0" * 400 + b"}", "close must be a finite number"),
         (
             b'{"time": 5, "close": 1, "low": "\\u001b[2J"}',
@@ -138,3 +140,16 @@ def test_the_night_is_a_gap_once_and_a_missing_day_always(capsys):
     night, day = capsys.readouterr().err.splitlines()
     assert "21 bars are missing between 2024-01-01 12:00" in night
     assert "1 day is missing between 2024-01-16 12:00" in day
+
+
+def test_numbers_may_be_text_and_nan_is_absent():
+    line = minute(0, "101.50", open="100", volume=math.nan)
+    assert parsed(text_of([line]).encode()) == parsed(
+        text_of([minute(0, 101.5, open=100)]).encode()
+    )
+
+
+def test_a_stream_without_one_good_line_is_a_mistake():
+    assert run_lines([]) == []
+    with pytest.raises(rb.InputError, match="No line was a bar"):
+        run_lines([{"date": "2024-01-01", "close": 1}])

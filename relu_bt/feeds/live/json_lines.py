@@ -12,6 +12,7 @@ from relu_bt.feeds.live.bar import EPOCH, PRICES, Bar
 from relu_bt.notes import note
 
 LONGEST_LINE = 65_536  # bytes
+EXAMPLE = '{"time": "2024-01-31T16:00", "close": 101.5}'
 YEARS = range(1000, 9000)
 # The size below which an epoch is in a unit, and that unit in microseconds.
 EPOCH_UNITS = ((1e11, 1_000_000), (1e14, 1_000), (1e17, 1))
@@ -23,6 +24,7 @@ class LineParser:
     def __init__(self, zone: tzinfo | None = None) -> None:
         self._zone = zone
         self._number = 0
+        self._skipped = self._gave_bars = False
         self._unfinished = b""
 
     def bars(self, piece: bytes) -> Iterator[Bar]:
@@ -36,8 +38,12 @@ class LineParser:
                     raise InputError(f"it is longer than {LONGEST_LINE:,} bytes")
                 if line.strip():
                     yield parse_line(line, self._zone)
+                    self._gave_bars = True
             except InputError as error:
                 note(f"Skipped line {self._number}: {error}.")
+                self._skipped = True
+        if not piece and self._skipped and not self._gave_bars:
+            raise InputError(f"No line was a bar. Write one a line, as {EXAMPLE}")
 
 
 def parse_line(line: bytes, zone: tzinfo | None = None) -> Bar:
@@ -59,10 +65,15 @@ def parse_line(line: bytes, zone: tzinfo | None = None) -> Bar:
 
 
 def _number(name: str, value: Any) -> float | None:
-    if value is None:
+    """Exchanges write numbers as text, and Python writes an absent one as NaN."""
+    if value is None or value != value:
         return None
-    if type(value) in (float, int) and abs(value) < 1e308:
-        return float(value)
+    if type(value) in (float, int, str):
+        try:
+            if math.isfinite(number := float(value)):
+                return number
+        except (ValueError, OverflowError):
+            pass
     raise InputError(f"{name} must be a finite number, not {reprlib.repr(value)}")
 
 
@@ -70,6 +81,8 @@ def _time(value: Any, zone: tzinfo | None) -> datetime:
     if value is None:
         raise InputError("it has no time")
     try:
+        if isinstance(value, str) and value.isdigit() and len(value) > len("20240131"):
+            value = int(value)
         time = datetime.fromisoformat(value) if isinstance(value, str) else _epoch(value)
         if time.year in YEARS:
             return time if time.tzinfo or not zone else time.replace(tzinfo=zone)

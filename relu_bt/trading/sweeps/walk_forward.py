@@ -193,7 +193,7 @@ def _spans(
     splits = range(first + train, stop, test)
     if len(splits) > MOST_WINDOWS:
         raise InputError(
-            f"Testing {test:,} bars at a time makes {len(splits):,} windows; "
+            f"A test length of {test:,} makes {len(splits):,} windows; "
             f"the most is {MOST_WINDOWS:,}."
         )
     return [(first if anchored else at - train, at, min(at + test, stop)) for at in splits]
