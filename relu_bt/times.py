@@ -7,12 +7,24 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from relu_bt.errors import InputError
 
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800, "M": 2_592_000}
 SAME_LENGTH = 1.25  # a ratio; months and daylight saving stay below it
 FEWEST_BARS = 6  # that show their length, as a few may straddle a weekend
+
+
+def instants(times: "pd.Index[Any]") -> NDArray[np.datetime64]:
+    """In UTC where the times have a zone."""
+    times = pd.DatetimeIndex(times)
+    return (times if times.tz is None else times.tz_convert(None)).to_numpy()
+
+
+def usual_gap(gaps: NDArray[np.float64]) -> float:
+    """The lower quartile, which nights and weekends leave alone."""
+    return float(np.quantile(gaps, 0.25, method="lower"))
 
 
 def time_text(time: datetime) -> str:
@@ -45,14 +57,14 @@ def timeframe_text(seconds: float) -> str:
 
 
 def bar_seconds(times: "pd.Index[Any]", regular_only: bool = False) -> float | None:
-    """The lower quartile of the gaps, which nights and weekends leave alone. None for a few bars.
+    """The usual gap between the bars. None for a few bars.
 
     With `regular_only`, also None for bars of no one length, such as those cut by volume.
     """
     if len(times) < FEWEST_BARS:
         return None
-    gaps = np.diff(times.values) / np.timedelta64(1, "s")
-    usual = float(np.quantile(gaps, 0.25, method="lower"))
+    gaps = np.diff(instants(times)) / np.timedelta64(1, "s")
+    usual = usual_gap(gaps)
     return None if regular_only and np.mean(_same_length(gaps, usual)) < 0.45 else usual
 
 

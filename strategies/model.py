@@ -2,8 +2,6 @@
 
 from functools import cached_property
 
-import pandas as pd
-
 from relu_bt import InputError, Network, SignalStrategy
 from relu_bt.features import Feature
 
@@ -17,7 +15,6 @@ class Model(SignalStrategy):
     params = {
         "model": None,  # the path of a model file, or a Network
         "threshold": None,  # by default the model's: 0, or its mean downside in training
-        "in_sample": False,  # also trade the bars on which the model was trained
     }
 
     @cached_property
@@ -34,11 +31,3 @@ class Model(SignalStrategy):
         forecast, card = self.network.forecast, self.network.card
         threshold = card.threshold if self.p.threshold is None else self.p.threshold
         return threshold - forecast if card.target == "downside" else forecast - threshold
-
-    def trades_after(self) -> pd.Timestamp | None:
-        if self.p.in_sample not in (True, False):  # the text "no" would count as true
-            raise InputError(f"in_sample must be true or false, not {self.p.in_sample!r}.")
-        return None if self.p.in_sample else self.network.card.trained_until
-
-    def bar_seconds(self) -> float | None:
-        return self.network.card.bar_seconds

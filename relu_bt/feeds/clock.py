@@ -6,9 +6,9 @@ from typing import Any
 import backtrader as bt
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from relu_bt.kernels.jit import Floats
+from relu_bt.times import instants, usual_gap
 
 DAY = 86_400_000_000  # in microseconds
 EPOCH_ORDINAL = 719_163
@@ -22,12 +22,6 @@ TIMEFRAMES = (
     (bt.TimeFrame.Seconds, 1, 1),
     (bt.TimeFrame.MicroSeconds, 1e-6, 0),
 )
-
-
-def instants(times: pd.Index) -> NDArray[np.datetime64]:
-    """In UTC where the times have a zone."""
-    times = pd.DatetimeIndex(times)
-    return (times if times.tz is None else times.tz_convert(None)).to_numpy()
 
 
 def day_numbers(times: pd.DatetimeIndex) -> Floats:
@@ -45,7 +39,7 @@ def timestamps(numbers: Floats) -> pd.DatetimeIndex:
 def timeframe_of(times: pd.DatetimeIndex) -> tuple[int, int]:
     """backtrader's timeframe and compression for the usual gap between these bars."""
     gaps = np.diff(instants(times[:1000])) / np.timedelta64(1, "s")
-    gap = float(np.quantile(gaps, 0.25, method="lower")) if gaps.size else 86_400
+    gap = usual_gap(gaps) if gaps.size else 86_400
     timeframe, length = next((unit, length) for unit, length, least in TIMEFRAMES if gap >= least)
     return timeframe, max(1, round(gap / length))
 

@@ -8,10 +8,11 @@ import numpy as np
 
 from relu_bt.errors import InputError
 from relu_bt.features.expression import Feature
-from relu_bt.features.graph import Operation
+from relu_bt.features.graph import Operation, walk
 from relu_bt.kernels.jit import Floats
 
 if TYPE_CHECKING:
+    from relu_bt.models.card import ModelCard
     from relu_bt.models.network import Network
     from relu_bt.relaxation.interpreter import Interpreter, Value
 
@@ -34,6 +35,12 @@ class Forecast(Operation, name="network", form="network({0}, ...)[{op.output}]",
 
     def enclose(self, interp: "Interpreter", *inputs: "Value") -> "Value":
         return self.network.enclose(interp, interp.concat(inputs))[self.output]
+
+
+def cards_under(features: Iterable[Feature]) -> list["ModelCard"]:
+    """The cards of the networks that these features read."""
+    networks = [node.op.network for node in walk(features) if isinstance(node.op, Forecast)]
+    return [network._card for network in networks if network._card is not None]
 
 
 def feature_list(features: Iterable[Feature]) -> tuple[Feature, ...]:

@@ -280,7 +280,7 @@ def _returns_of(levels: Floats) -> Floats:
 def floats(source: ArrayLike, name: str) -> Floats:
     try:
         values = source.to_numpy() if isinstance(source, pd.Series) else source
-        values = np.ascontiguousarray(values, dtype=np.float64)
+        values = np.asarray(values, dtype=np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise InputError(f"The {name} must be numbers: {error}.") from None
     if values.ndim != 1 and values.shape[1:] != (1,):

@@ -13,14 +13,14 @@ from relu_bt.risk.figures import Metrics
 from relu_bt.risk.metrics import measure
 from relu_bt.risk.record import Record, Terms
 from relu_bt.risk.scenario import MOST_MOVE
-from relu_bt.times import bar_seconds, require_bar_length
+from relu_bt.times import bar_seconds, require_bar_length, time_text
 from relu_bt.trading import catalog
 from relu_bt.trading.account import Account, Run
 from relu_bt.trading.activity import trading_figures
 from relu_bt.trading.analyzers import from_capital
 from relu_bt.trading.cerebro import run_cerebro
 from relu_bt.trading.compiled import run_weights, weights_of
-from relu_bt.trading.market import Market, time_text
+from relu_bt.trading.market import Market
 from relu_bt.trading.result import BacktestResult
 from relu_bt.trading.strategy import Rules, SignalStrategy, shares_of
 

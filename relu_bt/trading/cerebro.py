@@ -6,11 +6,13 @@ import backtrader as bt
 import numpy as np
 
 from relu_bt.feeds.bars_feed import BarsFeed
+from relu_bt.progress import progress
 from relu_bt.trading.account import FILL, REJECTION, Account, Run
 from relu_bt.trading.analyzers import EquityCurve
 from relu_bt.trading.market import Market
 from relu_bt.trading.strategy import SignalStrategy
 
+BARS_A_STEP = 256  # of the progress bar
 REASONS = {bt.Order.Margin: "not enough cash", bt.Order.Rejected: "refused by the broker"}
 
 
@@ -24,9 +26,11 @@ def run_cerebro(strategy: Any, params: dict[str, Any], market: Market, account: 
     # Slippage is charged in full, also where that lies outside the bar's range.
     cerebro.broker.set_slippage_perc(float(account.slippage), slip_open=True, slip_out=True)
     cerebro.addstrategy(strategy, **params)
-    cerebro.addanalyzer(_Recorder, market=market)
+    with progress("Backtesting", len(market.times)) as advance:
+        cerebro.addanalyzer(_Recorder, market=market, advance=advance)
+        analyzers = cerebro.run()[0].analyzers
     # The strategy may add analyzers of its own.
-    (recorder,) = (each for each in cerebro.run()[0].analyzers if isinstance(each, _Recorder))
+    (recorder,) = (each for each in analyzers if isinstance(each, _Recorder))
     fills, rejections = np.array(recorder.fills, FILL), np.array(recorder.rejections, REJECTION)
     return Run(np.array(recorder.values), fills, rejections)
 
@@ -38,7 +42,7 @@ def _is_signal(strategy: type) -> bool:
 class _Recorder(EquityCurve):
     """Keeps the fills and rejections too, and ends the run when the account is bust."""
 
-    params = {"market": None}
+    params = {"market": None, "advance": None}
 
     def start(self) -> None:
         super().start()
@@ -54,6 +58,8 @@ class _Recorder(EquityCurve):
 
     def next(self) -> None:
         EquityCurve.next(self)
+        if not len(self.values) % BARS_A_STEP:
+            self.p.advance(BARS_A_STEP)
         if self.values[-1] <= 0:
             self.strategy.env.runstop()
 

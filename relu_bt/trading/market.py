@@ -14,14 +14,11 @@ from numpy.typing import NDArray
 
 from relu_bt.errors import InputError
 from relu_bt.feeds.bars_feed import traded_columns
-from relu_bt.feeds.clock import instants, timeframe_of
+from relu_bt.feeds.clock import timeframe_of
 from relu_bt.feeds.reader import read_bars
 from relu_bt.indicators.base import too_few_bars
 from relu_bt.kernels.jit import Floats
-
-
-def time_text(time: pd.Timestamp) -> str:
-    return f"{time:%Y-%m-%d}" if time == time.normalize() else str(time)
+from relu_bt.times import instants, time_text
 
 
 def as_time(time: Any) -> pd.Timestamp:

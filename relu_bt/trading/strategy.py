@@ -15,6 +15,7 @@ from relu_bt.features.expression import as_feature
 from relu_bt.feeds.clock import day_numbers, timestamps
 from relu_bt.indicators.base import FeatureLines
 from relu_bt.kernels import fills
+from relu_bt.models.forecast import cards_under
 from relu_bt.times import bar_seconds, require_bar_length
 from relu_bt.trading.market import Market, as_time
 
@@ -29,7 +30,7 @@ class Rules:
     band: float
     shares: Mapping[str, float] | None
     trades_after: pd.Timestamp | None
-    bar_seconds: float | None
+    bar_seconds: float | None  # that its model was trained on
 
     @property
     def bars_needed(self) -> int:
@@ -97,6 +98,7 @@ class SignalStrategy(bt.Strategy):  # type: ignore[misc]
         "band": 0.0,  # the weight must move by more than this to trade, except to 0
         "shares": None,  # {feed name: share of capital}
         "after": None,  # no decision on a bar at or before this time
+        "in_sample": False,  # also trade the bars on which a model in the signal was trained
     }
 
     def signal(self) -> Feature:
@@ -105,14 +107,6 @@ class SignalStrategy(bt.Strategy):  # type: ignore[misc]
     def weight(self, signal: Feature) -> Feature | float:
         """From -1 (all short) to 1 (all long). Where it is missing, the last weight stays."""
         return signal > 0
-
-    def trades_after(self) -> pd.Timestamp | None:
-        """The last time that the strategy may have seen already, as a model has in training."""
-        return None
-
-    def bar_seconds(self) -> float | None:
-        """The length of the bars that its model was trained on. Others are refused."""
-        return None
 
     @classmethod
     def rules(cls, **params: Any) -> Rules:
@@ -127,15 +121,20 @@ class SignalStrategy(bt.Strategy):  # type: ignore[misc]
         signal = self.signal()
         if not isinstance(signal, Feature):
             raise InputError(f"{type(self).__name__}.signal must return a feature.")
-        times = [as_time(t) for t in (self.p.after, self.trades_after()) if t is not None]
+        if self.p.in_sample not in (True, False):  # the text "no" would count as true
+            raise InputError(f"in_sample must be true or false, not {self.p.in_sample!r}.")
+        weight = as_feature(self.weight(signal)).hold()
+        cards = cards_under([signal, weight])
+        seen = [] if self.p.in_sample else [card.trained_until for card in cards]
+        times = [as_time(time) for time in (self.p.after, *seen) if time is not None]
         return Rules(
             signal,
-            as_feature(self.weight(signal)).hold(),
+            weight,
             finite("lot", self.p.lot, least=0),
             finite("band", self.p.band, 0, 2),
             self.p.shares,
             max(times, key=lambda time: time.value, default=None),
-            self.bar_seconds(),
+            next((card.bar_seconds for card in cards if card.bar_seconds), None),
         )
 
     # The work is done in Cerebro's inner hooks. A subclass can then define `__init__`, `next` and

@@ -74,3 +74,15 @@ def test_a_model_is_refused_on_bars_of_another_length(cli, tmp_path):
     with pytest.raises(rb.InputError, match="JSON lines has 1m bars"):
         run_lines(lines_of(minutes), "model", params={"model": daily})
     assert len(run_lines(lines_of(BARS[:20]), "model", params={"model": daily})) == 20
+
+
+def test_a_strategy_of_ones_own_keeps_off_the_training_bars_too():
+    seen = BARS.index[20]
+    net = IDENTITY.with_features([R], trained_until=seen)
+
+    class Own(rb.SignalStrategy):
+        def signal(self):
+            return net.forecast.mean(2) + 1
+
+    assert rb.backtest(Own, BARS).fills.time[0] == BARS.index[22]
+    assert rb.backtest(Own, BARS, in_sample=True).fills.time[0] < seen

@@ -4,10 +4,11 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-import torch
-from torch import nn
 
 import relu_bt as rb
+
+torch = pytest.importorskip("torch", reason="PyTorch is missing: make .venv/torch.ok")
+nn = torch.nn
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 

@@ -34,7 +34,7 @@ def test_each_window_chooses_what_a_sweep_of_its_own_bars_would(strategy, anchor
     assert np.prod(1 + windows.test_return) == pytest.approx(1 + result.metrics["total_return"])
     hindsight = rb.sweep(strategy, BARS, GRID, start=BARS.index[149])
     assert result.in_sample.metrics["omega"] == hindsight.omega.max()
-    profits = result.out_of_sample.profits.sum(axis=None)
+    profits = result.out_of_sample.profits.sum().sum()
     assert profits == pytest.approx(result.metrics["final_value"] - 100_000)
 
 

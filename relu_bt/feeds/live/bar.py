@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from relu_bt.feeds.bars_feed import traded_columns
-from relu_bt.feeds.clock import instants
+from relu_bt.times import instants
 
 PRICES = ("open", "high", "low", "close", "volume")
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

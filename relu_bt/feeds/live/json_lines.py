@@ -8,6 +8,7 @@ from datetime import datetime, timedelta, tzinfo
 from typing import Any
 
 from relu_bt.errors import InputError
+from relu_bt.feeds.clock import Zone
 from relu_bt.feeds.live.bar import EPOCH, PRICES, Bar
 from relu_bt.notes import note
 
@@ -85,7 +86,7 @@ def _time(value: Any, zone: tzinfo | None) -> datetime:
             value = int(value)
         time = datetime.fromisoformat(value) if isinstance(value, str) else _epoch(value)
         if time.year in YEARS:
-            return time if time.tzinfo or not zone else time.replace(tzinfo=zone)
+            return Zone(zone).localize(time) if zone else time
     except (ValueError, OverflowError):
         pass
     raise InputError(f"time must be ISO 8601 or an epoch, not {reprlib.repr(value)}")

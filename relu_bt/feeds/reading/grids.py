@@ -179,7 +179,8 @@ def _find_header(rows: list[Row], source: str) -> _Header:
     if start == len(rows):
         line, row = next(((i + 1, row) for i, row in enumerate(rows) if any(row)), (1, [""]))
         raise InputError(
-            f"{source}, line {line}: found no rows with a date and a price. "
+            f"{source}, line {line}: found no rows with a date and a price"
+            f"{f' in the first {HEADER_ROWS} lines' * (len(rows) == HEADER_ROWS)}. "
             f"The file begins {quoted(' '.join(row))}."
         )
     titles = sum(map(any, rows[:start]))
