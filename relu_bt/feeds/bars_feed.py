@@ -64,7 +64,9 @@ class BarsFeed(bt.feed.DataBase):  # type: ignore[misc]
             self.p.compression = self.p.compression or compression
         self.p.compression = self.p.compression or 1
         self._zone = times.tz and Zone(times.tz)
-        self._buffers, self._times = list(self.lines), self.lines.datetime
+        self._buffers = list(self.lines)
+        # `data.close` would otherwise go through __getattr__, several times a bar.
+        vars(self).update(zip(self.getlinealiases(), self._buffers, strict=True))
 
     def _gettz(self) -> Any:
         return super()._gettz() or self._zone
@@ -109,7 +111,7 @@ class BarsFeed(bt.feed.DataBase):  # type: ignore[misc]
         return bars
 
     def advance_peek(self) -> float:
-        times = self._times
+        times = self.datetime
         more = times.lencount < len(times.array) - times.extension
         upcoming: float = times.array[times._idx + 1] if more else np.inf
         return upcoming

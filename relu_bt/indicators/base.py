@@ -105,6 +105,13 @@ class FeatureLines(bt.Indicator):  # type: ignore[misc]
                 line._idx += size
                 line.lencount += size
 
+    def _next(self) -> None:
+        if self._lineiterators[self.IndType] or self._buffers[0].lencount < self._minperiod:
+            super()._next()
+        else:
+            self._clk_update()
+            self.next()
+
     def _clk_update(self) -> int:
         bars: int = self._clock_line.lencount
         if bars != self._buffers[0].lencount:

@@ -176,6 +176,10 @@ class SignalStrategy(bt.Strategy):  # type: ignore[misc]
         status: int = self._minperstatus
         return status if status < 0 else int(super()._getminperstatus())
 
+    def forward(self, value: float = math.nan, size: int = 1) -> None:
+        for line in self.lines.lines:  # without two layers of calls on the way
+            line.forward(value, size)
+
     def clear(self) -> None:
         """Cerebro's last call on each bar."""
         super().clear()
