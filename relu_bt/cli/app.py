@@ -60,6 +60,7 @@ def _without_tracebacks(command: Callable[..., None]) -> Callable[..., None]:
         finally:
             _flush_or_discard()
 
+    guarded.__annotations__ = command.__annotations__  # `wraps` loses these from Python 3.14
     return guarded
 
 

@@ -92,7 +92,15 @@ def run(feed=rb.BarsFeed, add="adddata", second=None, smooth=0, **options):
     return cerebro.run()
 
 
+def require_a_cerebro_that_pickles():
+    try:
+        pickle.dumps(bt.Cerebro())
+    except TypeError:
+        pytest.skip("backtrader's own Cerebro cannot be pickled from Python 3.14")
+
+
 def optimise():
+    require_a_cerebro_that_pickles()
     cerebro = bt.Cerebro(stdstats=False, maxcpus=2, optreturn=False)
     cerebro.adddata(rb.BarsFeed(dataname=BARS))
     cerebro.optstrategy(Watch, smooth=[0, 3])
@@ -188,6 +196,7 @@ def test_a_feature_reads_any_column_of_a_feed():
 
 
 def test_they_pickle_in_the_middle_of_a_stream():
+    require_a_cerebro_that_pickles()
     original = run(runonce=False)[0].watched[-1]
     copy = pickle.loads(pickle.dumps(original))
     assert_array_equal(copy.array, original.array)

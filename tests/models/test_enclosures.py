@@ -1,7 +1,6 @@
 """Imported layers, as the bounds see them."""
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 from sklearn.neural_network import MLPRegressor
@@ -11,6 +10,7 @@ from sklearn.preprocessing import StandardScaler
 import relu_bt as rb
 from relu_bt import features as F
 from tests.models.graphs import write_graph
+from tests.models.runtime import onnxruntime
 
 
 def assert_range(bounds, low, high):

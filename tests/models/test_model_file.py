@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 import pandas as pd
 import pytest
 from onnx import helper
@@ -15,6 +14,7 @@ from relu_bt import features as F
 from relu_bt.features import storage
 from relu_bt.models import model_file
 from tests.models.graphs import write_graph
+from tests.models.runtime import onnxruntime
 
 VERSION_1 = Path(__file__).with_name("version-1.onnx")
 BARS = rb.sample("nasdaq").iloc[:400]

@@ -2,10 +2,10 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 
 import relu_bt as rb
+from tests.models.runtime import onnxruntime
 
 torch = pytest.importorskip("torch", reason="PyTorch is missing: make .venv/torch.ok")
 nn = torch.nn

@@ -199,7 +199,7 @@ def test_files_hold_the_figures_exactly(tmp_path):
     grid = {"period": [0, 5, 9], "label": [None, [1, 2], "x"]}
     for name, read in (
         ("rows.parquet", pd.read_parquet),
-        ("rows.csv", lambda path: pd.read_csv(path, float_precision="round_trip")),
+        ("rows.csv", lambda path: pd.read_csv(path, engine="pyarrow")),
     ):
         rows = rb.sweep(Labelled, BARS, grid, out=tmp_path / name)
         assert read(tmp_path / name).iloc[:, 2:-1].equals(rows.iloc[:, 2:-1])
