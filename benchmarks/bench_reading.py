@@ -1,6 +1,7 @@
 """Reading a million minute bars, clean and messy, beside pandas and backtrader's own reader."""
 
 import logging
+import os
 import tempfile
 from collections.abc import Iterator
 from functools import partial
@@ -89,6 +90,11 @@ def run() -> Iterator[Comparison]:
         yield Comparison(task, "pyarrow.csv.read_csv, with no checks", ours, limit)
         yield Comparison(task, "GenericCSVData", ours, once(lambda: stock_preload(clean)), 20)
         yield Comparison("Read a messy CSV, 1,000,000 rows", "the clean one", slower, ours, 1 / 5)
+
+        pa.set_cpu_count(cores := os.cpu_count())
+        times = best_times(lambda: read_bars(clean), lambda: read_csv(clean), rounds=3)
+        yield Comparison(f"{task}, on {cores} cores as by default", peer, *times, 2)
+        pa.set_cpu_count(1)
 
         small = write(bars[:5000], folder / "small.csv")
         times = best_times(lambda: read_bars(small), lambda: read_csv(small))

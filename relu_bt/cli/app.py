@@ -1,5 +1,7 @@
 """The relu-bt command: its subcommands, and how it ends."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -84,4 +86,8 @@ for _command in (backtest, risk, bounds, train, sweep, live):
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # Importing numba and pandas makes a great many lasting objects. Looking them over again and
+    # again, and once more at exit, would take a fifth of a short run.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     app(arguments, prog_name="relu-bt")

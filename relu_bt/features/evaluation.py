@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -95,7 +96,8 @@ class Stream:
         states = [node.op.new_state() for node in nodes]
         edges = np.cumsum([0, *map(len, states)])
         self._state = np.concatenate(states)
-        self._states = dict(zip(nodes, np.split(self._state, edges[1:-1]), strict=True))
+        parts = (self._state[start:stop] for start, stop in pairwise(edges.tolist()))
+        self._states = dict(zip(nodes, parts, strict=True))
         self._registers = (edges[:-1, None] + np.arange(REGISTERS)).ravel()
         self._before_bar = self._state[self._registers]
 
@@ -103,8 +105,9 @@ class Stream:
         # Python reads and writes one number faster through a memoryview.
         self._bar: Any = bar.data
         self._values: Any = values.data
-        cell = {node: values[i : i + 1] for i, node in enumerate(nodes)}
-        self._outputs = [nodes.index(node) for node in features]
+        cell = dict(zip(nodes, values[:, None], strict=True))
+        place = {node: i for i, node in enumerate(nodes)}
+        self._outputs = [place[node] for node in features]
         self._steps = []
         for node, state in self._states.items():
             inputs = [cell[each] for each in node.inputs]
@@ -135,7 +138,7 @@ class Stream:
             self._state[self._registers] = self._before_bar
         for step in self._steps:
             step()
-        return [self._values[i] for i in self._outputs]
+        return list(map(self._values.__getitem__, self._outputs))
 
     def prime(self, bars: Table) -> None:
         """Takes in a history at batch speed. Its last bar can still be revised."""

@@ -57,13 +57,14 @@ class FeatureLines(bt.Indicator):  # type: ignore[misc]
 
     def next(self) -> None:
         # A replayed bar, or one that waits for another feed, is delivered many times.
-        bar = self._buffers[0].lencount
+        lines = self._buffers
+        bar = lines[0].lencount
         values = self._stream.step(
             [line.array[line._idx] for line in self._sources], bar != self._bar
         )
         self._bar = bar
         for i, value in enumerate(values):
-            self._buffers[i].set(value)
+            lines[i].set(value)
 
     def prenext(self) -> None:
         self.next()
@@ -106,14 +107,10 @@ class FeatureLines(bt.Indicator):  # type: ignore[misc]
                 line.lencount += size
 
     def _next(self) -> None:
-        if self._lineiterators[self.IndType] or self._buffers[0].lencount < self._minperiod:
+        bars = self._buffers[0].lencount
+        if bars < self._minperiod or self._lineiterators[self.IndType]:
             super()._next()
-        else:
-            self._clk_update()
-            self.next()
-
-    def _clk_update(self) -> int:
-        bars: int = self._clock_line.lencount
-        if bars != self._buffers[0].lencount:
+            return
+        if bars != self._clock_line.lencount:
             self.forward()
-        return bars
+        self.next()

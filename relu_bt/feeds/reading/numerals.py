@@ -130,16 +130,16 @@ def _parse_chunk(cells: Cells, mark: str, suffixes: dict[str, str]) -> Cells:
     whole = rf"\d+|[1-9]\d{{0,2}}([{groupers}]\d{{2,3}})*[{groupers}]\d{{3}}"
     suffix = "".join(f"|[{_SPACERS}]?{sign}" for sign in suffixes)
     number = rf"^[-+]?(({whole})([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+{suffix})?$"
+    text, text_of = distinct(text)  # patterns are slow, and prices repeat
     text = pc.utf8_trim(text, _PADDING)
     if not pc.all(pc.match_substring_regex(text, number), min_count=0).as_py():
-        text, text_of = distinct(text)  # patterns are slow, and prices repeat
         for pattern, replacement in _REWRITES:
             text = pc.replace_substring_regex(text, pattern, replacement)
         text = as_text(text)
-        text = pc.if_else(pc.match_substring_regex(text, number), text, "inf").take(text_of)
+        text = pc.if_else(pc.match_substring_regex(text, number), text, "inf")
 
     present = bytes(text.buffers()[2] or b"")
     for old, new in (dict.fromkeys(groupers, "") | {mark: "."} | suffixes).items():
         if old != new and old.encode()[0] in present:
             text = pc.replace_substring(text, old, new)
-    return text.cast(pa.float64())
+    return text.cast(pa.float64()).take(text_of)
