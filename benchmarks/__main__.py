@@ -24,12 +24,13 @@ def measure(name: str) -> list[str]:
 
 
 def amount(value: float, unit: str) -> str:
+    value = float(f"{value:.3g}")
     if unit == "s":
         for scale, unit in ((1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")):  # noqa: B007
             if value >= scale:
                 break
         value /= scale
-    return f"{float(f'{value:.3g}'):,g} {unit}".strip()
+    return f"{value:,g} {unit}".strip()
 
 
 def table_line(row: Comparison) -> str:

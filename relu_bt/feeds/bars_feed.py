@@ -66,7 +66,8 @@ class BarsFeed(bt.feed.DataBase):  # type: ignore[misc]
         self._zone = times.tz and Zone(times.tz)
         self._buffers = list(self.lines)
         # `data.close` would otherwise go through __getattr__, several times a bar.
-        vars(self).update(zip(self.getlinealiases(), self._buffers, strict=True))
+        for name, line in zip(self.getlinealiases(), self._buffers, strict=True):
+            setattr(self, name, line)
 
     def _gettz(self) -> Any:
         return super()._gettz() or self._zone
