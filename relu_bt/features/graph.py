@@ -50,6 +50,11 @@ class Operation:
         """How many bars pass between its first input and its first output."""
         return 0
 
+    @property
+    def inner(self) -> tuple["Feature", ...]:
+        """Features that it reads by itself, not as inputs."""
+        return ()
+
     def identity(self) -> bytes:
         """Equal for operations that compute the same thing."""
         return repr((self.name, vars(self))).encode()

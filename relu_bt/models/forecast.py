@@ -39,8 +39,13 @@ class Forecast(Operation, name="network", form="network({0}, ...)[{op.output}]",
 
 def cards_under(features: Iterable[Feature]) -> list["ModelCard"]:
     """The cards of the networks that these features read."""
-    networks = [node.op.network for node in walk(features) if isinstance(node.op, Forecast)]
-    return [network._card for network in networks if network._card is not None]
+    cards = []
+    for op in (node.op for node in walk(features)):
+        if isinstance(op, Forecast) and op.network._card is not None:
+            cards.append(op.network._card)
+        elif op.inner:
+            cards += cards_under(op.inner)
+    return cards
 
 
 def feature_list(features: Iterable[Feature]) -> tuple[Feature, ...]:

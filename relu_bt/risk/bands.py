@@ -38,6 +38,10 @@ class Proved(
     def delay(self) -> int:
         return self.prover.warmup - max(x.warmup for x in self.prover.inputs)
 
+    @property
+    def inner(self) -> tuple[Feature, ...]:
+        return (self.prover.feature,)
+
     def identity(self) -> bytes:
         horizon, move = self.prover.scenario.horizon, self.prover.scenario.move
         terms = horizon, move, self.prover.order, self.effort, self.figure

@@ -86,3 +86,13 @@ def test_a_strategy_of_ones_own_keeps_off_the_training_bars_too():
 
     assert rb.backtest(Own, BARS).fills.time[0] == BARS.index[22]
     assert rb.backtest(Own, BARS, in_sample=True).fills.time[0] < seen
+
+
+def test_so_does_one_that_reads_only_the_forecasts_bounds():
+    net = IDENTITY.with_features([R], trained_until=BARS.index[20])
+
+    class Careful(rb.SignalStrategy):
+        def signal(self):
+            return rb.risk.bound_features(net.forecast, move=0.01)[0] + 1
+
+    assert rb.backtest(Careful, BARS).fills.time[0] == BARS.index[22]
