@@ -103,6 +103,7 @@ class Market:
         """Up to and including `time`. A date includes its whole day, and a month all its days."""
         if time is None:
             return self
+        time = str(time) if type(time) is date else time
         moment = self.moment(time)
         last = time if isinstance(time, str) and as_time(time).tz is None else moment
         stop = self.times.slice_locs(end=last)[1]

@@ -1,3 +1,4 @@
+import datetime
 import math
 from fractions import Fraction
 
@@ -175,6 +176,12 @@ def test_bars_before_the_start_are_only_warm_up(engine, zone):
     assert result.equity.index.equals(bars.loc["2024-01-15":"2024-01-31"].index)
     assert result.fills.time.tolist() == [result.equity.index[1]]
     assert result.final_value == result.benchmark["final_value"]
+
+
+@pytest.mark.parametrize("end", ["2020-01-02", datetime.date(2020, 1, 2)])
+def test_an_end_date_includes_its_whole_day(end):
+    result = rb.backtest(bt.Strategy, random_bars(100, freq="h"), end=end)
+    assert result.equity.index[-1] == pd.Timestamp("2020-01-02 23:00")
 
 
 def test_trading_figures():
