@@ -69,12 +69,6 @@ def equity_summary(equity: ArrayLike, target: float = 0.0, **options: Unpack[Opt
     return measure(Record.of_levels(equity, Terms.checked(target, **options)))
 
 
-def single_pass(equity: ArrayLike, target: float, bars_per_year: float) -> Metrics:
-    """The figures of `equity_summary` that need no sort. The terms are taken unchecked."""
-    terms = Terms(float(target), bars_per_year if bars_per_year > 0 else None)
-    return measure(Record.of_levels(equity, terms), sort=False)
-
-
 def measure(record: Record, sort: bool = True) -> Metrics:
     figures = Metrics()
     for name, each in METRICS.items():

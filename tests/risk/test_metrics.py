@@ -10,7 +10,8 @@ import pytest
 from relu_bt.errors import InputError
 from relu_bt.risk import metrics
 from relu_bt.risk.figures import written
-from relu_bt.risk.metrics import METRICS, equity_summary, single_pass, summary
+from relu_bt.risk.metrics import METRICS, equity_summary, measure, summary
+from relu_bt.risk.record import Record, Terms
 
 # Bacon, Practical Portfolio Performance Measurement and Attribution (2008), in percent a month.
 BACON = np.array(
@@ -121,6 +122,9 @@ def test_each_metric_is_a_function_of_its_name(name):
     ids=len,
 )
 def test_single_pass_gives_the_same_bits(equity):
+    def single_pass(equity, target, bars_per_year):  # as a sweep measures its rows
+        return measure(Record.of_levels(equity, Terms(target, bars_per_year)), sort=False)
+
     quick, full = (
         single_pass(equity, 0.0001, 252),
         equity_summary(equity, 0.0001, bars_per_year=252),
