@@ -11,7 +11,7 @@ Record: TypeAlias = Any  # one element of `Records`, read and written by field
 Records: TypeAlias = NDArray[np.void]
 
 # Nothing here allocates, and counting references would take as long as trading does.
-entry = kernel_with(_nrt=False, forceinline=True)
+entry = kernel_with(_nrt=False, forceinline=True, no_cfunc_wrapper=True)
 inner = kernel_with(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 # A call copies every field of a tuple of tables, so what takes one is written into its caller.
 inlined = kernel_with(_nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, TypeAlias, TypeVar, cast
@@ -15,7 +15,7 @@ from weakref import WeakSet
 import numba
 import numpy as np
 from llvmlite import binding
-from numba.core import event
+from numba.core import compiler, event
 from numpy.typing import NDArray
 
 from relu_bt.notes import note
@@ -37,7 +37,7 @@ def kernel_with(*, across_files: bool = False, **options: Any) -> Callable[[Func
         # Dividing by zero gives inf or NaN as in numpy; the check would also stop vectorisation.
         if numba.config.DISABLE_JIT:
             return np.errstate(all="ignore")(function)
-        jit = numba.njit(nogil=True, error_model="numpy", **options)
+        jit = numba.njit(nogil=True, error_model="numpy", pipeline_class=_Pipeline, **options)
         try:
             compiled = jit(stamped(function, across_files))
             compiled.enable_caching()
@@ -106,6 +106,26 @@ def _file(module: ModuleType | None) -> Path:
 @cache
 def _source(path: Path) -> str:
     return path.read_text(encoding="utf-8")
+
+
+class _Flags(compiler.Flags):  # type: ignore[misc]
+    """numba looks up every operator by its flags, and takes a sixth of its time to compare them."""
+
+    @cached_property
+    def _text(self) -> str:
+        return str(self.summary())
+
+    def __hash__(self) -> int:
+        return hash(self._text)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Flags) and self._text == other._text
+
+
+class _Pipeline(compiler.Compiler):  # type: ignore[misc]
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.state.flags = _Flags(self.state.flags)
 
 
 class _CheckedCache:

@@ -47,7 +47,7 @@ def native(result: Any, build: Callable[..., Any]) -> Callable[[Function], Funct
 
 
 # These two are for code that allocates nothing, and so does without reference counts.
-entry = kernel_with(across_files=True, _nrt=False)
+entry = kernel_with(across_files=True, _nrt=False, no_cfunc_wrapper=True)
 
 
 def subroutine(function: Function) -> Function:

@@ -5,9 +5,14 @@ The compiled engine runs all three. In Cerebro the broker does the second.
 
 import math
 
+import numpy as np
+
 from relu_bt.kernels import book, decisions, fills, quiet
 from relu_bt.kernels.book import Quotes, Record, Records, Wishes, cell, entry, inlined, inner
 from relu_bt.kernels.jit import Floats
+
+# Not Python's, for each of which numba would compile `_take_turns` anew.
+AT_OPEN, AT_CLOSE = np.False_, np.True_
 
 
 @entry
@@ -53,7 +58,7 @@ def replay(
 @entry
 def open_row(sleeves: Records, ledgers: Records, quotes: Quotes, row: int, log: Records) -> None:
     """Values the account at the row's opens and, unless it trades at closes, trades at them."""
-    _take_turns(sleeves, ledgers[0], quotes, row, False, log)
+    _take_turns(sleeves, ledgers[0], quotes, row, AT_OPEN, log)
 
 
 @entry
@@ -74,7 +79,7 @@ def close_row(
     if ledger["allocates"] and asked > ledger["leverage"] * decisions.ROUNDING:
         ledger["state"] = book.ALLOCATION_TOO_LARGE
     if ledger["at_close"] and not ledger["state"]:
-        _take_turns(sleeves, ledger, quotes, row, True, log)
+        _take_turns(sleeves, ledger, quotes, row, AT_CLOSE, log)
     if ledger["state"]:
         return
 
@@ -99,7 +104,7 @@ def close_row(
 
 @inlined
 def _take_turns(
-    sleeves: Records, ledger: Record, quotes: Quotes, row: int, at_close: bool, log: Records
+    sleeves: Records, ledger: Record, quotes: Quotes, row: int, at_close: np.bool_, log: Records
 ) -> None:
     """Each asset's price counts from its turn, so no order depends on one that comes later."""
     trades, count = at_close == ledger["at_close"], len(sleeves)
