@@ -7,13 +7,14 @@ account, and else as money, with today's equity as 1.
 """
 
 import math
-from typing import NamedTuple, TypeAlias
+from typing import Annotated, TypeAlias
 
 import numpy as np
 
-from relu_bt.kernels.book import Record, Records
+from relu_bt.kernels.book import LEDGER, SLEEVE, Record, Records
 from relu_bt.kernels.jit import Floats
 from relu_bt.kernels.native import subroutine
+from relu_bt.kernels.structs import Matrix, Struct, Vector
 
 Pair: TypeAlias = tuple[float, float]
 
@@ -81,18 +82,18 @@ BAR = np.dtype(
 )
 
 
-class Tree(NamedTuple):
-    branches: Records
-    cells: Floats  # the same memory, as a row of numbers for each branch
-    terms: Records  # only one
-    today: Records  # the asset's sleeve
-    sleeves: Records  # a sleeve and a ledger to put questions to the decision rule with
-    ledgers: Records
-    bars: Records
-    points: Floats  # [point, variable]: the price there is today's plus this @ box
-    closes: Floats  # [bar, end]: from today's, on the paths of interest
-    low: Floats  # the box
-    high: Floats
+class Tree(Struct):
+    branches: Annotated[Records, BRANCH, 1]
+    cells: Matrix  # the same memory, as a row of numbers for each branch
+    terms: Annotated[Records, TERMS, 1]  # only one
+    today: Annotated[Records, SLEEVE, 1]  # the asset's sleeve
+    sleeves: Annotated[Records, SLEEVE, 1]  # these two are for asking the decision rule
+    ledgers: Annotated[Records, LEDGER, 1]
+    bars: Annotated[Records, BAR, 1]
+    points: Matrix  # [point, variable]: the price there is today's plus this @ box
+    closes: Matrix  # [bar, end]: from today's, on the paths of interest
+    low: Vector  # the box
+    high: Vector
 
 
 @subroutine

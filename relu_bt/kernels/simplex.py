@@ -1,29 +1,27 @@
 """The least of a linear cost over a box that some half-spaces cut: a small dual simplex method."""
 
-from typing import NamedTuple
-
 import numpy as np
-from numpy.typing import NDArray
 
 from relu_bt.kernels.jit import Floats
 from relu_bt.kernels.native import subroutine
+from relu_bt.kernels.structs import Indices, Matrix, Struct, Vector
 
 SMALLEST_PIVOT = 1e-9
 FAR = 1e6  # along a ray that shows the region to be empty
 ROUNDING = 1e-13  # of the terms of a sum of a few hundred
 
 
-class Tableau(NamedTuple):
+class Tableau(Struct):
     """Scratch space. A row gives a half-space's slack, a variable's two slacks, or the cost."""
 
-    cells: Floats
-    basis: NDArray[np.int64]  # the row that each column stands for
-    prices: Floats  # of the half-spaces
+    cells: Matrix
+    basis: Indices  # the row that each column stands for
+    prices: Vector  # of the half-spaces
 
     @classmethod
     def of(cls, spaces: int, variables: int) -> "Tableau":
         cells = np.empty((spaces + 2 * variables + 1, variables + 1))
-        return cls(cells, np.empty(variables, np.int64), np.empty(spaces))
+        return cls(cells=cells, basis=np.empty(variables, np.int64), prices=np.empty(spaces))
 
 
 @subroutine

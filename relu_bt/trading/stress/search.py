@@ -77,10 +77,19 @@ class SleeveSearch:
         if count > horizon:
             points[1::2, horizon : 2 * horizon] = np.eye(horizon)
         pool = np.empty(branches.MOST_BRANCHES * (1 + branches.MOST_FORKS), BRANCH)
-        sleeve, cells = today.book.sleeves[[asset]], pool.view(float).reshape(len(pool), -1)
-        scratch = sleeve.copy(), today.book.ledgers.copy()
-        box = np.empty((horizon, 2)), np.empty(count), np.empty(count)
-        self._tree = Tree(pool, cells, terms, sleeve, *scratch, bars, points, *box)
+        self._tree = Tree(
+            branches=pool,
+            cells=pool.view(float).reshape(len(pool), -1),
+            terms=terms,
+            today=today.book.sleeves[[asset]],
+            sleeves=today.book.sleeves[[asset]],
+            ledgers=today.book.ledgers.copy(),
+            bars=bars,
+            points=points,
+            closes=np.empty((horizon, 2)),
+            low=np.empty(count),
+            high=np.empty(count),
+        )
         self._tableau = Tableau.of(wishes.switches, count)
         self._random = np.random.default_rng(0)
         # An early price sways every later decision.
