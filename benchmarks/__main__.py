@@ -32,6 +32,7 @@ SHOWN = (
     "^Read a clean CSV, (1,000,000|5,000) rows: pandas",
     "^Live latency( with the journal)?, median",
     "^`relu`, 30,000 values: `np.maximum",
+    "^The first `relu-bt",
 )
 
 
