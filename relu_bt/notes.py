@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
+from contextvars import ContextVar
 from functools import cache
 from typing import SupportsInt, TextIO
 
@@ -38,7 +39,23 @@ def note(text: str) -> None:
         _log.info(text)
 
 
-note_once = cache(note)
+_held: ContextVar[set[str] | None] = ContextVar("held", default=None)
+_first_note = cache(note)
+
+
+def note_once(text: str) -> None:
+    held = _held.get()
+    (_first_note if held is None else held.add)(text)
+
+
+@contextmanager
+def held_notes() -> Iterator[set[str]]:
+    """Gathers what `note_once` would say, for a worker to hand to the process that has the user."""
+    token = _held.set(held := set[str]())
+    try:
+        yield held
+    finally:
+        _held.reset(token)
 
 
 @contextmanager

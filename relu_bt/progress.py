@@ -1,4 +1,4 @@
-"""How far long work has come: a bar on a terminal, and elsewhere a note now and then."""
+"""How far long work has come: a bar on a terminal or in a notebook, and elsewhere rare notes."""
 
 import multiprocessing
 import sys
@@ -21,8 +21,9 @@ def progress(doing: str, total: int, done: int = 0) -> Iterator[Callable[[int], 
     if multiprocessing.parent_process() or not _showing.acquire(blocking=False):
         yield lambda count: None
         return
-    on_terminal = sys.stderr.isatty()
-    due = time.monotonic() + (BAR_SECONDS if on_terminal else NOTE_SECONDS)
+    in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
+    bar = _notebook_bar if in_notebook else _terminal_bar if sys.stderr.isatty() else None
+    due = time.monotonic() + (BAR_SECONDS if bar else NOTE_SECONDS)
     move_bar: Callable[[int], None] | None = None
 
     def advance(count: int) -> None:
@@ -30,12 +31,12 @@ def progress(doing: str, total: int, done: int = 0) -> Iterator[Callable[[int], 
         done += count
         if time.monotonic() < due:
             return
-        if on_terminal:
-            move_bar = move_bar or shown.enter_context(_bar(doing, total))
+        if bar:
+            move_bar = move_bar or shown.enter_context(bar(doing, total))
             move_bar(done)
         else:
             note(f"{doing}: {done:,} of {total:,}.")
-        due = time.monotonic() + (0.1 if on_terminal else NOTE_SECONDS)
+        due = time.monotonic() + (0.1 if bar else NOTE_SECONDS)
 
     with ExitStack() as shown:
         shown.callback(_showing.release)
@@ -43,7 +44,7 @@ def progress(doing: str, total: int, done: int = 0) -> Iterator[Callable[[int], 
 
 
 @contextmanager
-def _bar(doing: str, total: int) -> Iterator[Callable[[int], None]]:
+def _terminal_bar(doing: str, total: int) -> Iterator[Callable[[int], None]]:
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
@@ -52,3 +53,16 @@ def _bar(doing: str, total: int) -> Iterator[Callable[[int], None]]:
     with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(doing, total=total)
         yield lambda done: bar.update(task, completed=done)
+
+
+@contextmanager
+def _notebook_bar(doing: str, total: int) -> Iterator[Callable[[int], None]]:
+    """rich's would need ipywidgets."""
+    from IPython.display import HTML, display
+
+    line = display(HTML(""), display_id=True)
+    text = '{0} <progress value="{1}" max="{2}"></progress> {1:,}/{2:,}'
+    try:
+        yield lambda done: line.update(HTML(text.format(doing, done, total)))
+    finally:
+        line.update(HTML(""))

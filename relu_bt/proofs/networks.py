@@ -86,7 +86,7 @@ class Bound:
             ranges += f"attained [{least:.6g}, {greatest:.6g}]"
             state = "converged" if self.converged else "not converged"
         why = f"; {self.reason}" if self.reason else ""
-        return f"Bound({ranges}, {state} after {np.sum(self.boxes):,} boxes{why})"
+        return f"Bound({ranges}, {state}, boxes={np.sum(self.boxes):,}{why})"
 
 
 @dataclass(frozen=True, eq=False)

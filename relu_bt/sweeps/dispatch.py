@@ -12,7 +12,7 @@ import pandas as pd
 
 from relu_bt.errors import whole
 from relu_bt.kernels.jit import Floats
-from relu_bt.notes import note
+from relu_bt.notes import note, note_once
 from relu_bt.progress import progress
 from relu_bt.sweeps.row_files import check_destination, write_rows
 from relu_bt.sweeps.scoring import Rows, Scorer
@@ -51,6 +51,8 @@ class Dispatch:
         def take(rows: Rows) -> None:
             figures[rows.jobs], finished[rows.jobs] = rows.figures, True
             errors[list(rows.errors)] = list(rows.errors.values())
+            for text in rows.notes:
+                note_once(text)
 
         checkpoint = None
         if self.out is not None:

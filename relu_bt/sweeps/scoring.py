@@ -17,6 +17,7 @@ import pandas as pd
 from relu_bt.errors import InputError, too_few_bars
 from relu_bt.kernels.book import Quotes, Wishes
 from relu_bt.kernels.jit import Floats
+from relu_bt.notes import held_notes
 from relu_bt.plugin.cerebro import run_cerebro
 from relu_bt.risk.metrics import METRICS, measure
 from relu_bt.risk.overfitting import SUMS, sums_of
@@ -47,6 +48,7 @@ class Rows(NamedTuple):
     figures: Floats  # a column for each of the scorer's `names`; NaN where the job failed
     errors: dict[int, str]
     seconds: float = 0.0
+    notes: Sequence[str] = ()
 
 
 class Scorer:
@@ -64,14 +66,15 @@ class Scorer:
         began = time.perf_counter()
         figures, errors = np.full((len(jobs), len(self.names)), np.nan), {}
         named, sums = np.hsplit(figures, [len(self.figure_names)])
-        for row, outcome in enumerate(self._outcomes(jobs)):
-            if isinstance(outcome, str):
-                errors[jobs[row]] = outcome
-            else:
-                named[row] = [outcome[0][name] for name in self.figure_names]
-                if sums.size:
-                    sums[row] = sums_of(outcome[1])
-        return Rows(jobs, figures, errors, time.perf_counter() - began)
+        with held_notes() as notes:
+            for row, outcome in enumerate(self._outcomes(jobs)):
+                if isinstance(outcome, str):
+                    errors[jobs[row]] = outcome
+                else:
+                    named[row] = [outcome[0][name] for name in self.figure_names]
+                    if sums.size:
+                        sums[row] = sums_of(outcome[1])
+        return Rows(jobs, figures, errors, time.perf_counter() - began, sorted(notes))
 
     def _outcomes(self, jobs: Sequence[int]) -> Iterator[Outcome]:
         size = len(self.studies[0].grid)

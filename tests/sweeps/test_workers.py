@@ -187,3 +187,12 @@ def test_a_cluster_gives_the_same_rows_although_a_worker_is_killed(file, tmp_pat
         cluster.scheduler.allowed_failures = 0
         with pytest.raises(rb.InputError, match="killed one worker after another"):
             rb.sweep(Fragile, BARS, grid, scheduler=address, always=True)
+
+
+def test_what_the_workers_have_to_say_is_said_once(eager, capfd):
+    class Unsized(AboveAverage):
+        def next(self):
+            self.buy()
+
+    rb.sweep(Unsized, BARS, {"period": range(2, 14)}, workers=2)
+    assert capfd.readouterr().err.count("Unsized gives its orders no size") == 1
