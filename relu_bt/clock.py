@@ -68,20 +68,20 @@ def latest_known(source: "pd.Index[Any]", at: "pd.Index[Any]") -> NDArray[np.int
 
 def in_home_zone(times: pd.DatetimeIndex, *zones: Any) -> pd.DatetimeIndex:
     """Vendors give an exchange's midnights in UTC. These go back to its zone, if that is listed."""
-    if _is_utc(times) and (stamps(times) % DAY).any():
+    if is_utc(times) and (stamps(times) % DAY).any():
         for zone in filter(None, (*zones, NEW_YORK)):
             if not (wall_stamps(times.tz_convert(zone)) % DAY).any():
                 return times.tz_convert(zone)
     return times
 
 
-def _is_utc(times: pd.DatetimeIndex) -> bool:
+def is_utc(times: pd.DatetimeIndex) -> bool:
     return times.tz is not None and times.tz.utcoffset(None) == pd.Timedelta(0)
 
 
 def _sessions(times: pd.DatetimeIndex) -> Moments:
     starts = stamps(times)
-    if _is_utc(times):  # the zone of markets that never close
+    if is_utc(times):  # the zone of markets that never close
         return Moments(starts, np.minimum(starts + DAY, np.append(starts[1:], starts[-1:] + DAY)))
     wall = wall_stamps(times)
     dates = wall // DAY * DAY

@@ -159,7 +159,9 @@ class _Closes:
             return self._expected.popleft()
         if self._length is None and len(self._recent) < FEWEST_BARS:
             return time.value // 1000
-        return self._of(pd.DatetimeIndex(list(self._recent)), zone)[-1]
+        # Times that were read from text have an offset, which summer changes.
+        recent = [x.tz_convert(time.tz) if x.tz else x for x in self._recent]
+        return self._of(pd.DatetimeIndex(recent), zone)[-1]
 
     def _of(self, times: pd.DatetimeIndex, zone: Any) -> list[int]:
         return list(clock.moments(clock.in_home_zone(times, zone), self._length).closes.tolist())
@@ -179,6 +181,7 @@ class _Series:
     def extend(self, bars: pd.DataFrame) -> None:
         times, before = times_of(bars.index, f"The input {self._name}"), self._times
         if before is not None:
+            before = before.tz_convert(times.tz) if before.tz and times.tz else before
             bars, times = bars[times > before[-1]], before.append(times[times > before[-1]])  # type: ignore[assignment]
         if not len(bars):
             return

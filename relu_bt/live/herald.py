@@ -3,7 +3,7 @@
 import json
 import math
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -16,13 +16,13 @@ from relu_bt.live.plain_trader import PlainTrader
 from relu_bt.live.plan import Plan
 from relu_bt.live.trader import Trader
 from relu_bt.live.update import Update
-from relu_bt.live.wording import alert_text
+from relu_bt.live.wording import alert_text, farewell_text
 from relu_bt.notes import count, note
 from relu_bt.prices.live_source import INPUT
 from relu_bt.times import time_text
 
 if TYPE_CHECKING:
-    from relu_bt.live.outlets import Service, Webhook
+    from relu_bt.live.outlets import Alert, Service, Webhook
 
 SAVE_SECONDS = 0.25
 MOST_NAMED = 5  # symbols in a note
@@ -55,11 +55,11 @@ class Herald:
         self.stale_inputs: list[str] = []
         self.is_revised = False  # the past, since the last run
 
-    def remember(self, update: Update, recent: Sequence[int], state: Mapping[str, object]) -> None:
-        """A symbol's last line in the journal, and the stamps of its last bars."""
+    def remember(self, update: Update, times: pd.Index, state: Mapping[str, object]) -> None:
+        """A symbol's last line in the journal, and the times of its bars."""
         kept = state.get("close") == update.bar.close and state.get("next_bar")
         self.latest[update.symbol] = update._replace(next_bar=json.dumps(kept) if kept else None)
-        self._recent[update.symbol] = list(recent[-staleness.RECENT_BARS :])
+        self._recent[update.symbol] = stamps(times[-staleness.RECENT_BARS :]).tolist()
 
     def rename(self, old: str, new: str) -> None:
         tables: list[dict[str, Any]] = [self.latest, self._recent]
@@ -137,8 +137,6 @@ class Herald:
         return first if first.bar.stamp < self.latest[symbol].bar.stamp else None
 
     def _post(self, box: Outbox, trader: Trader | PlainTrader, news: Mapping[str, bool]) -> None:
-        from relu_bt.live.outlets import Alert
-
         alerts = []
         for symbol, has_orders in news.items():
             update, told = self.latest[symbol], box.asked.get(symbol)
@@ -158,10 +156,25 @@ class Herald:
                 text += f" Stale: this bar is {old} old."
             elif is_stale := bool(self.stale_inputs):
                 text += f" Stale input: {named(self.stale_inputs)}."
-            more = json.dumps({"strategy": self._plan.name, "text": text, "stale": is_stale})
-            alerts.append(Alert(symbol, stance, text, f"{update.json()[:-1]}, {more[1:]}"))
+            alerts.append(self._alert(update, stance, text, is_stale))
         if alerts:
             box.post(alerts)
+
+    def see_off(self, book: Collection[str]) -> None:
+        """Tells of each symbol that is no longer in the book, if it was last said to be held."""
+        for box in self._outboxes:
+            gone = {x: told for x, told in box.asked.items() if told and x not in book}
+            for symbol, told in gone.items():
+                clause = "WHERE symbol = ? ORDER BY stamp DESC LIMIT 1"
+                for last in self._journal.updates(clause, symbol):
+                    update = Update(symbol, last.bar, math.nan, 0.0)
+                    box.post([self._alert(update, 0.0, farewell_text(symbol, told), False)])
+
+    def _alert(self, update: Update, stance: float, text: str, is_stale: bool) -> "Alert":
+        from relu_bt.live.outlets import Alert
+
+        more = json.dumps({"strategy": self._plan.name, "text": text, "stale": is_stale})
+        return Alert(update.symbol, stance, text, f"{update.json()[:-1]}, {more[1:]}")
 
     def save(self, trader: Trader | PlainTrader | None, at_once: bool = False) -> None:
         """A few times a second at most, so that it adds nothing to the time that a bar takes."""

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pandas as pd
 
-from relu_bt.clock import bar_length
+from relu_bt.clock import HOUR, bar_length
 from relu_bt.errors import InputError
 from relu_bt.live.memory import Memory
 from relu_bt.live.plan import Plan
@@ -14,7 +14,7 @@ from relu_bt.notes import note
 from relu_bt.prices.live_bar import Bar, each_bar
 from relu_bt.prices.live_source import INPUT, Source
 from relu_bt.prices.sequence import Sequencer
-from relu_bt.times import FEWEST_BARS, bar_seconds, require_bar_length
+from relu_bt.times import DAY, FEWEST_BARS, bar_seconds, require_bar_length
 
 MOST_SYMBOLS = 10_000
 BARS_RECALLED, FEWEST_RECALLED = 1_000, 30  # in all and of each symbol, to know its calendar
@@ -32,11 +32,16 @@ class Intake:
         self._guessed: str | None = None  # the symbol that a nameless history was taken to be
         self._unchecked = set(plan.rules.columns if plan.rules else ())  # in the first bar
         self._first_stamps: dict[str, list[int]] = {}
-        self._noted_nameless = False
+        self._noted_nameless, self._gaps = False, 0
         for symbol in memory.symbols:
             self._add(symbol)
         for table in source.tables.values():
             self._learn(table)
+
+    @property
+    def has_measured(self) -> bool:
+        """Whether `length` comes of enough lines to be more than a night or a weekend."""
+        return self._gaps >= FEWEST_BARS
 
     def recall(self, symbol: str, table: pd.DataFrame) -> None:
         """The journal's bars."""
@@ -103,7 +108,9 @@ class Intake:
     def _measure(self, symbol: str, bars: Sequence[Bar]) -> None:
         """Lines without a timeframe show their length only as they come."""
         for earlier, later in pairwise(bars):
-            self.length = min(self.length, later.stamp - earlier.stamp)
+            gap = later.stamp - earlier.stamp
+            self.length = min(self.length, DAY if abs(gap - DAY) <= HOUR else gap)
+            self._gaps += 1
         trained = self._plan.rules and self._plan.rules.bar_seconds
         if (
             trained

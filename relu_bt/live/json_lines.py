@@ -3,9 +3,9 @@
 import json
 import math
 import reprlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta, tzinfo
-from typing import Any
+from typing import Any, TypeAlias
 
 from relu_bt.errors import InputError
 from relu_bt.notes import note, printable
@@ -14,18 +14,19 @@ from relu_bt.prices.live_bar import EPOCH, PRICES, Bar
 
 LONGEST_LINE = 65_536  # bytes
 LONGEST_SYMBOL = 100
-WILD = 50  # times its close, up or down: no bar opens or reaches so far
 EXAMPLE = '{"time": "2024-01-31T16:00", "close": 101.5}'
 YEARS = range(1000, 9000)
 # The size below which an epoch is in a unit, and that unit in microseconds.
 EPOCH_UNITS = ((1e11, 1_000_000), (1e14, 1_000), (1e17, 1))
 
+Zones: TypeAlias = Callable[[str], tzinfo | None] | None  # of each symbol
+
 
 class LineParser:
     """Takes a stream in pieces of any size. A bad line is reported with its number and skipped."""
 
-    def __init__(self, zone: tzinfo | None = None, others: Sequence[str] = ()) -> None:
-        self._zone, self._others = zone, others
+    def __init__(self, zones: Zones = None, others: Sequence[str] = ()) -> None:
+        self._zones, self._others = zones, others
         self._number = 0
         self._skipped = self._gave_bars = False
         self._unfinished = b""
@@ -40,7 +41,7 @@ class LineParser:
                 if len(line) > LONGEST_LINE:
                     raise InputError(f"it is longer than {LONGEST_LINE:,} bytes")
                 if line.strip():
-                    yield parse_line(line, self._zone, self._others)
+                    yield parse_line(line, self._zones, self._others)
                     self._gave_bars = True
             except InputError as error:
                 note(f"Skipped line {self._number}: {error}.")
@@ -49,35 +50,29 @@ class LineParser:
             raise InputError(f"No line was a bar. Write one a line, as {EXAMPLE}")
 
 
-def parse_line(
-    line: bytes, zone: tzinfo | None = None, others: Sequence[str] = ()
-) -> tuple[str, Bar]:
-    """Its symbol, or "", and its bar. `zone` is that of a time written without one."""
+def parse_line(line: bytes, zones: Zones = None, others: Sequence[str] = ()) -> tuple[str, Bar]:
+    """Its symbol, or "", and its bar. `zones` are for a time that is written without one."""
     try:
         fields = json.loads(line.decode().removeprefix("\ufeff"))
     except (ValueError, RecursionError):
         raise InputError("it is not valid JSON") from None
     if not isinstance(fields, dict):
         raise InputError("it is not a JSON object")
-    time = _time(fields.get("time"), zone)
+    symbol = _symbol(fields.get("symbol"))
+    time = _time(fields.get("time"), zones(symbol) if zones else None)
     open, high, low, close, volume = map(_number, PRICES, map(fields.get, PRICES))
     if close is None:
         raise InputError("it has no close")
     closed = fields.get("closed", True)
     if not isinstance(closed, bool):
         raise InputError(f"closed must be true or false, not {reprlib.repr(closed)}")
-    if close > 0:
-        # Feeds write 0 for a price that they lack, and it would set off any stop.
-        open, high, low = (
-            x if x and 1 / WILD < x / close < WILD else None for x in (open, high, low)
-        )
+    if close > 0:  # feeds write 0 for a price that they lack
+        open, high, low = open or None, high or None, low or None
     further = None
     if others:
         named = {name.lower(): value for name, value in fields.items()}
         further = {x: math.nan if (y := _number(x, named.get(x))) is None else y for x in others}
-    return _symbol(fields.get("symbol")), Bar.at(
-        time, open, high, low, close, volume, closed, further
-    )
+    return symbol, Bar.at(time, open, high, low, close, volume, closed, further)
 
 
 def _symbol(value: Any) -> str:

@@ -11,7 +11,7 @@ import pandas as pd
 from relu_bt.clock import stamps
 from relu_bt.live.journal import BAR_FIELDS, Journal, fields_of
 from relu_bt.live.plan import Plan
-from relu_bt.live.revisions import believable, revise
+from relu_bt.live.revisions import believable, revise, tamed
 from relu_bt.live.update import Update
 from relu_bt.prices.live_bar import PRICES, Bar, each_bar
 from relu_bt.prices.live_source import INPUT, Source
@@ -50,24 +50,22 @@ class Memory:
         self._kept = tables if keep else {}
         return dict(tables)
 
-    def frame(self, symbol: str, *bars: Bar) -> pd.DataFrame:
+    def frame(self, *bars: Bar) -> pd.DataFrame:
         """As a table of `tables`."""
         columns = [*PRICES, *self._others]
         rows = np.reshape(
             [[bar.column(name) for name in columns] for bar in bars], (-1, len(columns))
         )
         table = pd.DataFrame(rows, np.array([bar.stamp for bar in bars], np.int64), columns)
-        if not bars:
-            return self._by_time(table, self._source.zone)
-        return self._by_time(
-            table, self._zones.setdefault(symbol, self._source.zone or bars[0].time.tzinfo)
-        )
+        return self._by_time(table, bars[0].time.tzinfo if bars else self._source.zone)
 
     def _in_book(self, stored: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
         names = [*self.symbols, *(name for name in stored if name.startswith(INPUT))]
-        return {
-            x: self._by_time(stored[x].iloc[:, :-1], self._zone(x)) for x in names if x in stored
-        }
+        names, zones = [name for name in names if name in stored], self._zones
+        if not zones.keys() >= set(names):  # anew each time, as a summer may have shown more
+            written = self._journal.times().items()
+            zones = {name: _zone_of(times, self._source.zone) for name, times in written} | zones
+        return {name: self._by_time(stored[name].iloc[:, :-1], zones[name]) for name in names}
 
     def forget_tables(self) -> None:
         self._kept = {}
@@ -165,6 +163,7 @@ class Memory:
             (x.index[-1] for name, x in stored.items() if name in self.symbols), default=None
         )
         for name, table in self.files.items():
+            table = table if name.startswith(INPUT) else tamed(table)
             own = traded_columns(table) | {"open": table["open"].to_numpy()}
             columns = {x: own.get(x, np.nan) for x in (*PRICES, *self._others)}
             file = pd.DataFrame(columns, stamps(table.index))
@@ -190,7 +189,7 @@ class Memory:
                 stored[name] = bars
 
     def _store(self, symbol: str, changed: pd.DataFrame) -> None:
-        bars = each_bar(self._by_time(changed, self._zone(symbol)), self._others)
+        bars = each_bar(self._by_time(changed, self._zones[symbol]), self._others)
         revised = []
         for number, bar in zip(changed["id"].astype(int).tolist(), bars, strict=True):
             if number:
@@ -198,12 +197,6 @@ class Memory:
             else:
                 self._journal.add(Update(symbol, bar, np.nan, np.nan), is_shown=False)
         self._journal.each(f"UPDATE bars SET ({BAR_FIELDS}) = ({'?, ' * 8}?) WHERE id = ?", revised)
-
-    def _zone(self, symbol: str) -> tzinfo | None:
-        if symbol not in self._zones and not self._source.zone:
-            found = {name: _zone_of(times) for name, times in self._journal.times().items()}
-            self._zones = found | self._zones
-        return self._zones.get(symbol, self._source.zone)
 
     @staticmethod
     def _by_time(table: pd.DataFrame, zone: tzinfo | None) -> pd.DataFrame:
@@ -216,16 +209,17 @@ def _kind(origin: str, symbol: str) -> str:
     return origin if f":{symbol} " in origin else ""
 
 
-def _zone_of(times: Sequence[datetime]) -> tzinfo | None:
+def _zone_of(times: Sequence[datetime], likeliest: tzinfo | None) -> tzinfo | None:
     """Times as text have only an offset, so this is any zone with the same summers."""
-    offsets = {time.utcoffset() for time in times} - {None}
-    if len(offsets) < 2:
-        return times[0].tzinfo
+
+    def fits(zone: tzinfo) -> bool:
+        return all(x.astimezone(zone).utcoffset() == x.utcoffset() for x in times if x.tzinfo)
 
     def fitting(names: Sequence[str]) -> tzinfo | None:
-        for zone in map(ZoneInfo, names):
-            if all(x.astimezone(zone).utcoffset() == x.utcoffset() for x in times):
-                return zone
-        return None
+        return next(filter(fits, map(ZoneInfo, names)), None)
 
+    if likeliest and fits(likeliest):
+        return likeliest
+    if len({time.utcoffset() for time in times} - {None}) < 2:
+        return times[0].tzinfo
     return fitting(LIKELY_ZONES) or fitting(sorted(available_timezones())) or UTC

@@ -61,11 +61,11 @@ class Plan:
             if isinstance(value, int | float) or name in kept
         }
 
-    @property
+    @cached_property
     def inputs(self) -> dict[str, set[str]]:
         return input_columns(self.rules.features) if self.rules else {}
 
-    @property
+    @cached_property
     def further_columns(self) -> list[str]:
         return sorted(self.rules.columns - USUAL_COLUMNS) if self.rules else []
 

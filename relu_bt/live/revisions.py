@@ -10,7 +10,7 @@ from relu_bt.errors import InputError
 from relu_bt.kernels.jit import Floats
 from relu_bt.notes import count
 from relu_bt.prices.live_bar import PRICES
-from relu_bt.prices.sequence import JUMP, is_nearer
+from relu_bt.prices.sequence import JUMP, RANGE, is_nearer, is_wild
 from relu_bt.times import time_text
 
 NOISE = 2e-6  # vendors compute adjusted prices in single precision
@@ -72,6 +72,15 @@ def believable(closes: Floats) -> np.ndarray:
         if sound[rows[i - 1]] and i + 1 < len(kept):
             sound[rows[i]] = is_nearer(kept[i + 1], kept[i], kept[i - 1])
     return sound
+
+
+def tamed(bars: pd.DataFrame) -> pd.DataFrame:
+    """Without the opens, highs and lows that a `Sequencer` would leave out."""
+    closes = bars["close"].to_numpy()
+    before = np.append(closes[:1], closes[:-1])
+    wild = {name: is_wild(bars[name].to_numpy(), closes, before) for name in RANGE}
+    changed = {name: bars[name].mask(rows) for name, rows in wild.items() if rows.any()}
+    return bars.assign(**changed) if changed else bars
 
 
 def _require_joint(stored: pd.DataFrame, fresh: pd.DataFrame, name: str) -> None:

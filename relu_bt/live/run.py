@@ -47,6 +47,7 @@ class LiveRun:
         self._intake, self._rows = Intake(plan, source, memory, self._rename), WaitingRows()
         self.trader: Trader | PlainTrader | None = None
         self._afresh_from: float | None = math.inf  # a stamp, while a fresh start is due
+        self._length = math.inf  # of a bar, as the trader knows it
         self._ends: dict[str, int] = {}
         self._awaited: list[str] = []
         self._late: list[str] = []  # that the last partial row went on without
@@ -98,12 +99,11 @@ class LiveRun:
             self._intake.recall(symbol, table)
             if symbol in memory.symbols and symbol in memory.last_ids:
                 (last,) = journal.updates("WHERE id = ?", memory.last_ids[symbol])
-                self._herald.remember(
-                    last, stamps(table.index).tolist(), json.loads(states[symbol])
-                )
+                self._herald.remember(last, table.index, json.loads(states[symbol]))
                 self._expected[symbol] = last
         if memory.is_changed:
             self._expected.clear()
+        self._herald.see_off(memory.symbols)
         source.resume(memory.seen)
         if source.is_ordered and len(source.tables) > 1:
             unseen = (
@@ -167,6 +167,8 @@ class LiveRun:
                 symbol, math.inf
             ) < bar.stamp:
                 self._start_afresh(bar.stamp)
+            elif self._plan.inputs and rows.length != self._length and self._intake.has_measured:
+                self._start_afresh(bar.stamp)  # the length says which input bars have closed
         if (
             self._source.is_ordered
             and self._afresh_from is not None
@@ -186,7 +188,7 @@ class LiveRun:
             traded = self._rows.traded
             if traded and closes <= traded.start + self._rows.length:
                 return self._start_afresh(bar.stamp)
-            self.trader.extend(symbol.removeprefix(INPUT), self._memory.frame(symbol, bar))
+            self.trader.extend(symbol.removeprefix(INPUT), self._memory.frame(bar))
         return None
 
     def _take_back(self, symbol: str, bar: Bar) -> None:
@@ -403,6 +405,6 @@ class LiveRun:
         self._ends, self._awaited = ends, [x for x in symbols if x not in ends]
         self.close()
         self.trader, self._rows = start(plan, self._memory, self._lookout, ends, since, length, new)
-        self._afresh_from = None
+        self._afresh_from, self._length = None, length
         idle = (x for x in symbols if not self._rows.undecided.get(x))
         self._herald.review(self.trader, idle, True)

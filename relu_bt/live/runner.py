@@ -95,6 +95,8 @@ def run_live(
 
 def _files(plan: Plan, source: Source, inputs: Mapping[str, Any] | None) -> dict[str, pd.DataFrame]:
     """The source's tables and the inputs'. Any other input must come from the source."""
+    if inputs and not plan.rules:
+        raise InputError(f"{plan.name} is not a SignalStrategy, so it runs live without inputs.")
     for name in set(inputs or ()) - plan.inputs.keys():
         raise unknown(f"input of {plan.name}:", name, plan.inputs)
     given = read_inputs(inputs, plan.inputs)

@@ -172,10 +172,10 @@ class Lines(_Files):
         self.symbols = {name: name or self.name for name in ([symbol] if symbol else history)}
         zones = (pd.DatetimeIndex(table.index).tz for table in history.values())
         try:
-            self.zone = ZoneInfo(timezone) if timezone else next(zones, None)
+            self._timezone = ZoneInfo(timezone) if timezone else None
         except (KeyError, ValueError, OSError):
             raise InputError(f"Unknown time zone {timezone!r}.") from None
-        self._left_out = False
+        self.zone, self._left_out = self._timezone or next(zones, None), False
         self._after: Batch | Status | Exception | None = None  # what came after the last batch
 
     def name_history(self, symbol: str) -> None:
@@ -201,7 +201,8 @@ class Lines(_Files):
     def _produce(self) -> None:
         self._send_rows()
         others = sorted({*self._others}.union(*self._inputs.values()) - {*PRICES})
-        parser = LineParser(self.zone, others)
+        self._zones = {name: pd.DatetimeIndex(x.index).tz for name, x in self.tables.items()}
+        parser = LineParser(lambda x: self._timezone or self._zones.get(x) or self.zone, others)
         try:
             for piece in _pieces(self._stream):
                 self._send(Batch(self._own(parser.bars(piece)), more=len(piece) == LONGEST_LINE))
@@ -218,16 +219,24 @@ class Lines(_Files):
                 if symbol not in self.symbols:
                     continue
             if self.is_open:
-                yield symbol, bar
+                yield symbol, self._at_home(symbol, bar)
                 continue
             self._only = self._only or symbol
             if symbol in ("", self._only):
-                yield next(iter(self.symbols), ""), bar
+                symbol = next(iter(self.symbols), "")
+                yield symbol, self._at_home(symbol, bar)
             elif not self._left_out:
                 self._left_out = True
                 note(
                     f"Following {self._only} alone: the lines of {symbol} and others are left out."
                 )
+
+    def _at_home(self, symbol: str, bar: Bar) -> Bar:
+        """In the zone of its history, so that hours, days and weeks mean the same throughout."""
+        zones = self._zones
+        zone = zones.get(symbol) or zones.get("") or (None if symbol else self.zone)
+        zone = zone or self._timezone
+        return bar._replace(time=bar.time.astimezone(zone)) if zone else bar
 
 
 def _up_to_now(table: pd.DataFrame) -> pd.DataFrame:

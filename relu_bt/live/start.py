@@ -33,7 +33,7 @@ def start(
 ) -> tuple[Trader | PlainTrader, WaitingRows]:
     """The rows wait from before the stamp `since`, with the `new` bars that the journal lacks."""
     symbols, tables = list(memory.symbols), memory.tables()
-    inputs = {x: tables.pop(INPUT + x, memory.frame(INPUT + x)) for x in plan.inputs}
+    inputs = {x: tables.pop(INPUT + x, memory.frame()) for x in plan.inputs}
     tables = {name: table for name, table in tables.items() if name in symbols}
     seconds = length / 1e6 if length < math.inf else None
     trader = (

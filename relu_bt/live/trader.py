@@ -317,14 +317,14 @@ class Trader:
 
     def _take_turns(self, paper: Paper, bars: Mapping[int, Arrival], length: float) -> None:
         own = {asset: each.bar for asset, each in bars.items()}
-        kinds = {(bar.stamp, bar.has_open) for bar in own.values()}
+        kinds = {(bar.stamp, bar.time.tzname(), bar.has_open) for bar in own.values()}
         if len(kinds) == 1 and not self._is_ragged:
             return
         turns, self._is_ragged = [0] * len(self._symbols), len(kinds) > 1
         span = DAY if 0.9 * DAY < length < 1.5 * DAY else int(min(length, 400 * DAY))
-        apart = len({stamp for stamp, _ in kinds}) > 1
-        for asset, bar in own.items():
-            both = calendar.moments(bar.time, bar.time.utcoffset(), span) if apart else (0, 1)
+        apart = len({kind[:2] for kind in kinds}) > 1
+        for asset, bar in own.items() if self._is_ragged else ():
+            both = calendar.moments(bar.time, bar.time.tzname(), span) if apart else (0, 1)
             turns[asset] = both[bool(paper.ledger["at_close"] or not bar.has_open)]
         paper.take_turns(turns)
 

@@ -48,6 +48,10 @@ def alert_text(
     return ". ".join([*parts, *flips(update.outlook, update.bar.close, verb)]) + "."
 
 
+def farewell_text(symbol: str, told: float) -> str:
+    return f"{symbol}: {_verb(0.0, told)}. It has left the book, and is no longer followed."
+
+
 def flips(outlook: dict[str, Any], close: float, verb: str = "") -> list[str]:
     """The stops, and the nearest two next closes at which it trades."""
     runs, texts = _runs(outlook), []

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Sequence
 from datetime import timedelta
 from statistics import median_low
+from typing import Any
 
 from relu_bt.notes import note
 from relu_bt.prices.live_bar import Bar
@@ -14,6 +15,7 @@ from relu_bt.times import DAY
 GAP = 1.5  # times the usual spacing; months and daylight saving stay below it
 LEAP = 10  # times the usual spacing: a bar so much later may be misdated
 JUMP = 4  # times the last close, up or down: such a price may be a mistake
+RANGE = ("open", "high", "low")
 SPACINGS_REMEMBERED = 9
 MINUTE = 60_000_000
 
@@ -51,6 +53,8 @@ class Sequencer:
             if bar.closed:
                 self._note(f"Skipped a bar {fault}: {bar.time}.")
             return ()
+        if self.checks_prices:
+            bar = self._tamed(bar)
         if not bar.closed:
             forming = self._forming
             is_old = forming and (bar.stamp < forming.stamp or bar == forming)
@@ -138,6 +142,20 @@ class Sequencer:
             return "that is dated in the future"
         return None
 
+    def _tamed(self, bar: Bar) -> Bar:
+        """Without an open, high or low that must be a bad tick: it would set off any stop."""
+        prices, close = bar[2:5], bar.close
+        if close < JUMP * min(prices) and max(prices) < JUMP * close:
+            return bar
+        kept: list[float | None] = [bar.open if bar.has_open else None, bar.high, bar.low]
+        for place, (name, price) in enumerate(zip(RANGE, prices, strict=True)):
+            if is_wild(price, close, self.last.close if self.last else close):
+                kept[place] = None
+                if bar.closed:
+                    self._note(f"Left out the {name} of {price:g} on {bar.time}, as a bad tick.")
+        open, high, low = kept
+        return Bar.at(bar.time, open, high, low, close, bar.volume, bar.closed, bar.others)
+
     def _is_doubtful(self, bar: Bar, quietly: bool) -> bool:
         return self._jumps(bar) or (not quietly and self._leaps(bar))
 
@@ -197,6 +215,12 @@ class Sequencer:
         days = ((last.time + timedelta(days=day + 1)).weekday() for day in range(rest))
         missing = weeks * len(self.weekdays) + sum(day in self.weekdays for day in days)
         return missing if missing > self.holidays else 0
+
+
+def is_wild(price: Any, close: Any, before: Any) -> Any:
+    """Whether a price is a jump beyond both its bar's close and the one before. Also of arrays."""
+    is_low = (JUMP * price <= close) & (JUMP * price <= before)
+    return is_low | ((price >= JUMP * close) & (price >= JUMP * before))
 
 
 def is_nearer(price: float, one: float, other: float) -> bool:

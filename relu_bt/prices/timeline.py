@@ -49,7 +49,10 @@ class Timeline:
         labels = np.empty(len(starts), np.int64)
         for at, each in zip(rows, stamps, strict=True):
             labels[at] = each
-        if all((labels[at] == each).all() for at, each in zip(rows, stamps, strict=True)):
+        pairs = zip(rows, stamps, strict=True)
+        # In winter London's days start with those of UTC, but its sessions are shorter.
+        alike = length != DAY or len(set(map(clock.is_utc, own))) == 1
+        if alike and all((labels[at] == each).all() for at, each in pairs):
             return cls(_times(labels, first), rows)
         times = _times(starts, first.tz_localize(None) if by_date else first)
         if by_date:

@@ -254,3 +254,17 @@ def test_a_bad_url_is_refused_without_being_quoted(cli, url):
     assert (outcome.code, outcome.out) == (2, "")
     assert "must be a URL" in outcome.err
     assert "SECRET" not in outcome.err
+
+
+def test_a_held_symbol_that_leaves_the_book_gets_a_last_alert(receiver, tmp_path):
+    class Always(rb.SignalStrategy):
+        def signal(self):
+            return F.close
+
+    options = {"journal": tmp_path / "book.db", "webhook": receiver.url}
+    run_files({"A": BARS, "B": BARS}, Always, **options)
+    for _ in range(2):
+        run_files({"B": BARS}, Always, **options)
+    (last,) = receiver.posts[2:]
+    assert last["text"] == "A: sell. It has left the book, and is no longer followed."
+    assert (last["symbol"], last["weight"]) == ("A", 0)
