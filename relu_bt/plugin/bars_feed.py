@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from relu_bt.errors import InputError, unknown
+from relu_bt.other_columns import with_every_column
 from relu_bt.plugin.frames import fill_lines
 from relu_bt.plugin.timeframes import FeedZone, day_numbers, timeframe_of
+from relu_bt.prices.inputs import read_inputs
 from relu_bt.prices.market import traded_columns
 from relu_bt.prices.reader import read_bars
 from relu_bt.prices.samples import COLUMNS
@@ -41,7 +43,9 @@ class BarsFeed(bt.feed.DataBase):  # type: ignore[misc]
         for name in misspelt:
             raise unknown("BarsFeed parameter", name, self.p._getkeys())
         super().__init__()
-        bars = read_bars(self.p.dataname)
+        # Features read these too, and a stream can be read only once.
+        bars = self.frame = read_bars(self.p.dataname)
+        self.inputs = read_inputs(self.p.inputs)
         times = pd.DatetimeIndex(bars.index)
         self._columns = {"datetime": day_numbers(times), **traded_columns(bars[COLUMNS])}
         self.without_open = frozenset(self._columns["datetime"][bars["open"].isna().to_numpy()])
@@ -60,6 +64,11 @@ class BarsFeed(bt.feed.DataBase):  # type: ignore[misc]
         # `data.close` would otherwise go through __getattr__, several times a bar.
         for name, line in zip(self.getlinealiases(), self._buffers, strict=True):
             setattr(self, name, line)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Unread columns do not survive pickling."""
+        inputs = {name: with_every_column(bars) for name, bars in self.inputs.items()}
+        return vars(self) | {"frame": with_every_column(self.frame), "inputs": inputs}
 
     def _gettz(self) -> Any:
         return super()._gettz() or self._zone

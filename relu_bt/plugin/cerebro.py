@@ -9,6 +9,7 @@ import numpy as np
 
 from relu_bt.errors import InputError
 from relu_bt.notes import note, note_once
+from relu_bt.other_columns import with_every_column
 from relu_bt.plugin.bars_feed import BarsFeed
 from relu_bt.plugin.broker import AccountBroker
 from relu_bt.plugin.fast.engine import FastCerebro
@@ -117,6 +118,7 @@ def cerebro_for(
     feeds = feeds or market
     for (label, bars), rows in zip(feeds.bars.items(), feeds.timeline.rows, strict=True):
         if feeds.timeline.moments:  # so that Cerebro takes one step a row
+            bars = bars if issubclass(kind, SignalStrategy) else with_every_column(bars)
             bars = bars.set_axis(feeds.times[rows])
         cerebro.adddata(BarsFeed(dataname=bars, inputs=feeds.inputs), name=label)
     cerebro.broker = AccountBroker(name, market, account, first or 0)

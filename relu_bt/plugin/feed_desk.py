@@ -64,7 +64,7 @@ class FeedDesk(Desk):
         self._lengths = [math.inf] * count  # in days
         self._next_start = [(math.inf, "")] * count  # how soon another feed's bar has followed
         self._ends = _early_ends(datas)
-        self._listed = np.zeros(count, bool)
+        self._listed, self._bars_needed = np.zeros(count, bool), rules.bars_needed
         self._credit = any(scheme.p.interest for scheme in self._schemes)
 
     def at_open(self) -> None:
@@ -76,7 +76,7 @@ class FeedDesk(Desk):
         for asset, data in enumerate(self.datas):
             self._quote(asset, data, now)
         latest = next(data for data in self.datas if len(data) and data.datetime[0] == now)
-        if self._across or self._rules.stops:
+        if self._across or self._rules.stops or self.book.ledger["leverage"] > 1:
             self._require_no_overlap(latest, now)
         self.quotes.queue[:, 0] = self.quotes.turns[:, 0].argsort(kind="stable")
         self.quotes.turns.sort(axis=0)
@@ -100,8 +100,10 @@ class FeedDesk(Desk):
                 table[asset] = line[0]
         if self._across:
             self._read_across(self._across)
+        # As in a backtest. An entry that needs no warm-up may come before the rest has had it.
+        is_cold = (max if self._rules.shares is None else min)(self._bars) < self._bars_needed
         for asset, data in started:
-            if data.datetime[0] <= self._after:
+            if is_cold or data.datetime[0] <= self._after:
                 self.wishes.weights[asset], self.wishes.entries[asset] = np.nan, 0.0
         if self._rules.shares is None and not self._rules.allocates:
             self.wishes.scales[0] = 1 / max(self._listed.sum(), 1)

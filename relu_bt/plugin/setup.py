@@ -7,6 +7,7 @@ from relu_bt.defaults import COMMISSION
 from relu_bt.errors import InputError, unknown
 from relu_bt.plugin import catalog
 from relu_bt.plugin.cerebro import first_decision, run_cerebro
+from relu_bt.plugin.model_strategy import ModelStrategy, loaded
 from relu_bt.plugin.script import Script
 from relu_bt.plugin.strategy import SignalStrategy
 from relu_bt.prices.market import Market
@@ -98,9 +99,11 @@ class Setup:
     def backtest(self, engine: Engine = "cerebro", move: float | None = None) -> BacktestResult:
         if engine not in ("cerebro", "compiled"):
             raise unknown("engine", engine, ("cerebro", "compiled"))
-        market, first, rules = self.market, self.start, None
+        market, first, rules, params = self.market, self.start, None, self.params
+        if issubclass(self.kind, ModelStrategy):  # Cerebro builds the rules again
+            params = params | {"model": loaded(params.get("model", self.kind.params.model))}
         if self.has_rules:
-            rules = self.rules(self.params)
+            rules = self.rules(params)
             market = market.with_columns(rules.features)
             first, stop = replace(self, market=market).span_of(rules)
             market = market.rows(0, stop)
@@ -112,7 +115,7 @@ class Setup:
         if rules and engine == "compiled":
             run = run_compiled(self.name, rules, market, self.account, first or 0)
         else:
-            given = self.name, self.kind, self.params, market, self.account, first, self.script
+            given = self.name, self.kind, params, market, self.account, first, self.script
             run = run_cerebro(*given)
         return replace(self, market=market).result(run, rules, move)
 

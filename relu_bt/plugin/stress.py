@@ -82,7 +82,9 @@ def stress(
 
 
 def _market(setup: Setup, rules: Rules | None) -> Market:
-    market = setup.market.with_columns(rules.features) if rules else setup.market
+    market = (
+        setup.market.with_columns(rules.features) if rules else setup.market.with_every_column()
+    )
     market.require(setup.name, 2)
     setup.account.accruals(market.times[-2:])  # refuses dated rates that ended long ago
     if rules and (stop := replace(setup, market=market).span_of(rules)[1]) < len(market.times):

@@ -15,7 +15,7 @@ from relu_bt.features.derived import Derived, derived_under
 from relu_bt.features.expression import Feature
 from relu_bt.features.other_data import USUAL_COLUMNS, derived_column, input_columns, own_columns
 from relu_bt.kernels.jit import Floats
-from relu_bt.other_columns import with_columns
+from relu_bt.other_columns import with_columns, with_every_column
 from relu_bt.prices.adjustment import up_to
 from relu_bt.prices.inputs import known_by, read_inputs
 from relu_bt.prices.timeline import Rows, Timeline
@@ -140,6 +140,14 @@ class Market:
         names = sorted(own_columns(features))
         bars = {name: with_columns(x, names) for name, x in self.bars.items()}
         return replace(self, bars=bars, inputs=read_inputs(self.inputs, input_columns(features)))
+
+    def with_every_column(self) -> Self:
+        """For a reader that does not say which it needs."""
+        bars, inputs = (
+            {name: with_every_column(each) for name, each in tables.items()}
+            for tables in (self.bars, self.inputs)
+        )
+        return replace(self, bars=bars, inputs=inputs)
 
     def columns_for(self, features: Sequence[Feature]) -> list[dict[str, Floats]]:
         """`columns`, and those that the features derive from the times and the inputs."""

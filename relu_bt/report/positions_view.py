@@ -26,9 +26,10 @@ page = brief
 
 
 def document(ahead: NextPositions) -> dict[str, Any]:
-    portfolio = ahead.positions.index.name is not None
     frames = {name: getattr(ahead, name) for name in ("positions", "orders")}
-    frames = {name: table.reset_index(drop=not portfolio) for name, table in frames.items()}
+    frames = {
+        name: table.reset_index(drop=not ahead.is_portfolio) for name, table in frames.items()
+    }
     own = {field.name: getattr(ahead, field.name) for field in fields(ahead) if field.repr}
     return {"sentence": ahead.sentence, **frames, "stops": ahead.stops, **own}
 
@@ -49,7 +50,7 @@ def words(ahead: NextPositions) -> list[Block]:
 def table(ahead: NextPositions) -> Table:
     rows: list[list[str]] = []
     for each in _shown(ahead):
-        rows += [[short(each.asset)]] * (len(ahead.assets) > 1)
+        rows += [[short(each.asset)]] * ahead.is_portfolio
         rows += [_row(step, each.close) for step in each.steps[:MOST_STEPS_SHOWN]]
     notes = [] if isinstance(ahead, StrategyOutlook) else [f"If {ahead.assumed}."]
     if not ahead.proved:

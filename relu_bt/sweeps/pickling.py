@@ -63,9 +63,15 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
             return Market, (thing.bars, thing.timeline, thing.inputs)  # and not its cached tables
         if type(thing) in LOCKS:
             return LOCKS[type(thing)], ()
-        if isinstance(thing, MetaParams) and is_users(thing.__module__):
+        if isinstance(thing, MetaParams) and not _is_a_librarys(thing):
             return _reduce_backtrader_class(thing)
         return super().reducer_override(thing)
+
+
+def _is_a_librarys(cls: type) -> bool:
+    """A class that `type(name, bases, members)` made claims to be backtrader's, which lacks it."""
+    found = getattr(sys.modules.get(cls.__module__), cls.__name__, None)
+    return found is cls and not is_users(cls.__module__)
 
 
 def _reduce_backtrader_class(cls: Any) -> tuple[Any, ...]:

@@ -10,7 +10,6 @@ from relu_bt.errors import InputError
 from relu_bt.models.network import Network
 from relu_bt.models.training import train
 from relu_bt.notes import note
-from relu_bt.other_columns import with_every_column
 from relu_bt.plugin import catalog
 from relu_bt.plugin.model_strategy import ModelStrategy
 from relu_bt.progress import progress
@@ -32,12 +31,6 @@ def can_refit(study: Study, refit: Refit | None) -> bool:
     if "model" in study.grid.axes:
         raise InputError("refit gives the model, so model cannot also be in the grid.")
     return True
-
-
-def with_any_column(study: Study) -> Study:
-    """Nobody knows yet which of the files' columns a refitted model will read."""
-    bars = {name: with_every_column(each) for name, each in study.market.bars.items()}
-    return replace(study, market=replace(study.market, bars=bars))
 
 
 def refitted(studies: Sequence[Study], refit: Refit | None) -> list[Study]:

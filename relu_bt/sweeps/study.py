@@ -42,7 +42,7 @@ class Study(Setup):
         study = cls(**vars(setup), grid=grid, first=0, stop=len(setup.market.times))
         # Read once and here, as a worker may not have the files.
         study = study.with_models(loaded) if issubclass(setup.kind, ModelStrategy) else study
-        study = study._with_columns() if study.has_rules else study
+        study = study._with_columns()
         first, stop = study.common_span()
         return replace(study, market=study.market.rows(0, stop), first=first, stop=stop)
 
@@ -106,6 +106,8 @@ class Study(Setup):
 
     def _with_columns(self) -> Self:
         """With the file's other columns that some combination reads."""
+        if not self.has_rules:
+            return replace(self, market=self.market.with_every_column())
         features: list[Any] = []
 
         def read(chosen: dict[str, Any]) -> int | None:

@@ -19,7 +19,7 @@ from relu_bt.sweeps.dispatch import Dispatch
 from relu_bt.sweeps.grid import Grid, check_size
 from relu_bt.sweeps.out_of_sample import WalkWindow, trade
 from relu_bt.sweeps.ranking import best_first, check_rank
-from relu_bt.sweeps.refitting import Refit, can_refit, refitted, with_any_column
+from relu_bt.sweeps.refitting import Refit, can_refit, refitted
 from relu_bt.sweeps.study import Study
 from relu_bt.sweeps.sweep import beside
 from relu_bt.times import time_text
@@ -93,7 +93,8 @@ def walk_forward(
     check_rank(rank)
     study = Study.over(tried, Setup.of(strategy, bars, **options))
     retrains = can_refit(study, refit)
-    study = with_any_column(study) if refit else study
+    if refit:  # nobody knows yet which of the files' columns its models will read
+        study = replace(study, market=study.market.with_every_column())
     if not (tried.axes or retrains):
         raise InputError(
             "There is nothing to choose: give a grid, refit, or a model that relu-bt train made."

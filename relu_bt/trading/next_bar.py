@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -45,6 +45,8 @@ class NextPositions(ShowsItself):
     # Where assets are compared: which are wanted "in" or "out" whatever the closes, or are "open".
     standing: dict[str, str] | None
 
+    is_portfolio: ClassVar[bool] = True  # even if only one of its assets is still listed
+
     @cached_property
     def positions(self) -> pd.DataFrame:
         """low, high, least_weight, most_weight: what is held after a next close in each stretch."""
@@ -69,7 +71,7 @@ class NextPositions(ShowsItself):
     @property
     def sentence(self) -> str:
         """What is held, and at which next close that changes. A line for each asset."""
-        lead = "{}: " * (len(self.assets) > 1)
+        lead = "{}: " * self.is_portfolio
         text = "\n".join(lead.format(each.asset) + sentence(each) for each in self.assets)
         return text if self.proved else f"{text} (Sampled, not proved.)"
 
@@ -78,7 +80,7 @@ class NextPositions(ShowsItself):
 
     def _table(self, rows: Sequence[tuple[Any, ...]], columns: list[str]) -> pd.DataFrame:
         names = pd.Index([each.asset for each in self.assets for _ in each.steps], name="asset")
-        return pd.DataFrame(rows, names if len(self.assets) > 1 else None, columns)
+        return pd.DataFrame(rows, names if self.is_portfolio else None, columns)
 
     def __repr__(self) -> str:
         return f"{self.sentence}\nThat is if {self.assumed}."
@@ -87,6 +89,8 @@ class NextPositions(ShowsItself):
 @dataclass(frozen=True, eq=False, repr=False)
 class StrategyOutlook(NextPositions, Outlook):
     """Of one asset: its positions, and what its signal can be."""
+
+    is_portfolio = False
 
     def __repr__(self) -> str:
         return f"{self.sentence}\n{Outlook.__repr__(self)}"

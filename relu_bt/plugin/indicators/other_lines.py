@@ -13,10 +13,10 @@ from relu_bt.features.expression import Feature
 from relu_bt.features.other_data import input_columns, own_columns, table_for
 from relu_bt.features.timed_stream import Stream
 from relu_bt.kernels.jit import Floats
+from relu_bt.other_columns import with_columns
 from relu_bt.plugin.bars_feed import BarsFeed
 from relu_bt.plugin.timeframes import day_numbers, times_on, timestamps
 from relu_bt.prices.inputs import read_inputs
-from relu_bt.prices.reader import read_bars
 from relu_bt.times import FEWEST_BARS
 
 
@@ -34,11 +34,12 @@ class OtherLines:
             raise InputError(
                 "A resampled or replayed feed has no inputs or other columns. Use F.resampled."
             )
-        self._inputs = read_inputs(inputs or getattr(feed.p, "inputs", None), needed)
+        feeds_own = feed.inputs if isinstance(feed, BarsFeed) else getattr(feed.p, "inputs", None)
+        self._inputs = read_inputs(inputs or feeds_own, needed)
         self._extra: dict[str, Floats] = {}
         self._numbers = np.array(feed.datetime.array)
         if isinstance(feed, BarsFeed):
-            bars = read_bars(feed.p.dataname, extra=extra)
+            bars = with_columns(feed.frame, extra)
             self._extra = {name: bars[name].to_numpy() for name in extra}
             self._numbers = day_numbers(pd.DatetimeIndex(bars.index))
         elif extra:
@@ -61,4 +62,6 @@ class OtherLines:
         return table_for(self._features, bars, self._inputs)
 
     def _extras(self, numbers: Floats) -> dict[str, Floats]:
-        return {name: x[self._numbers.searchsorted(numbers)] for name, x in self._extra.items()}
+        """A made-up bar after the feed's last has that one's values."""
+        rows = self._numbers.searchsorted(numbers, "right") - 1
+        return {name: values[rows] for name, values in self._extra.items()}

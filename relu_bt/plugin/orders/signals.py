@@ -40,7 +40,7 @@ def _row(step: Step, position: NextPosition, held: float, kind: str, reason: str
     if step.deed is None or step.deed.state:
         return {"size": math.nan, "reason": f"the account {action(step.deed)} here"}
     placed = [order for order in step.deed.orders if order.reason not in RESTING]
-    filled = -held if len(placed) < len(step.deed.orders) else position.pending.units - held
+    filled = 0.0 - held if len(placed) < len(step.deed.orders) else position.pending.units - held
     if filled and position.closes_only and position.pending.units:
         filled = math.nan  # it is sized at the coming close
     row = {"filled": filled, "reason": reason}

@@ -22,10 +22,11 @@ from relu_bt.plugin.orders.twin import (
     twin_of,
     unseen,
 )
+from relu_bt.prices.samples import COLUMNS
 from relu_bt.proofs.moves import MOST_MOVE
 from relu_bt.proofs.scenario import Move, Scenario
 
-COLUMNS = {
+FIELDS = {
     "low": float, "high": float, "side": str, "size": float, "kind": str, "proved": bool,
     "price": float, "least_size": float, "most_size": float, "filled": float, "cancelled": int,
     "reason": str,
@@ -50,8 +51,7 @@ def orders_of(
     bar = last_bar(feed)
     if not bar["close"] > 0:
         raise InputError(f"The next orders need a last close above 0, not {bar['close']}.")
-    names = ("open", "high", "low", "close", "volume")
-    history = {name: np.array(getattr(feed.lines, name).array)[: feed.buflen()] for name in names}
+    history = {name: np.array(getattr(feed.lines, name).array)[: feed.buflen()] for name in COLUMNS}
     inputs = dict(zip(scenario.inputs, evaluate(scenario.inputs, history), strict=True))
     low, high = (float(end[-1]) for end in scenario.ranges(inputs)["close"])
     if not low <= high:
@@ -66,7 +66,7 @@ def orders_of(
     search = OrderSearch(cerebro, twin, bar | {"datetime": number}, scenario)
     with unseen():
         stretches = search.stretches(low, high)
-    assumed = scenario.in_words(names, {x: values[-1] for x, values in inputs.items()}, False)
+    assumed = scenario.in_words(COLUMNS, {x: values[-1] for x, values in inputs.items()}, False)
     for name in bar:
         if name not in bt.DataBase.lines.getlinealiases():
             assumed += f"; {name} stays at its last value"
@@ -82,7 +82,7 @@ def table_of(
     rows: Iterable[dict[str, Any]], close: float, position: float, assumed: str
 ) -> pd.DataFrame:
     whole = [NO_ORDER | {"proved": not row.get("reason")} | row for row in rows]
-    table = pd.DataFrame(whole, columns=list(COLUMNS)).astype(COLUMNS)
+    table = pd.DataFrame(whole, columns=list(FIELDS)).astype(FIELDS)
     table.attrs = {"close": close, "position": position, "assumed": assumed}
     return table
 

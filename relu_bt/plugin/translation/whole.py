@@ -19,9 +19,9 @@ from relu_bt.plugin.indicators.feature import FeatureIndicator
 from relu_bt.plugin.line_graph import first_line, has_loop, lines_of, name_of, nodes_under
 from relu_bt.plugin.translation.filling import alone
 from relu_bt.plugin.translation.recipes import feature_of
+from relu_bt.prices.samples import COLUMNS
 
 TRIAL_BARS = 200  # after the warm-up
-COLUMNS = ("open", "high", "low", "close", "volume")
 
 
 def translate(
@@ -125,4 +125,4 @@ def _trial_bars(count: int) -> pd.DataFrame:
     close, opens = 100 + np.abs(np.cumsum(rng.normal(0, 0.3, count))) + rng.random((2, count))
     high, low = np.maximum(opens, close) + 0.05, np.minimum(opens, close) - 0.05
     values = np.column_stack([opens, high, low, close, rng.integers(1, 1000, count)]).round(2)
-    return pd.DataFrame(values, pd.date_range("2000", periods=count, freq="min"), list(COLUMNS))
+    return pd.DataFrame(values, pd.date_range("2000", periods=count, freq="min"), COLUMNS)
