@@ -1,0 +1,180 @@
+"""A small case of each fault that lay where two features meet."""
+
+import io
+import pickle
+
+import backtrader as bt
+import numpy as np
+import pandas as pd
+import pytest
+
+import relu_bt as rb
+from relu_bt import features as F
+from relu_bt.live.status import read_status
+from relu_bt.plugin.setup import Setup
+from relu_bt.sweeps.grid import Grid
+from relu_bt.sweeps.pickling import pack
+from relu_bt.sweeps.study import Study
+from tests.crossing.strategies import plain_strategy, signal_strategy
+from tests.live.runs import lines_of, run_files, run_lines
+from tests.market_data import random_bars
+from tests.trading.stress.cases import strategy
+
+R = F.returns(F.close)
+NEW_YORK, TOKYO = "America/New_York", "Asia/Tokyo"
+BARS, OTHER = random_bars(60), random_bars(60, seed=1)
+MOODY = BARS.assign(Mood=np.sin(np.arange(60)))  # unread, until a feature names it
+LONG = strategy(F.close * 0 + 1)
+
+
+def own_cerebro(kind, *tables, inputs=None):
+    cerebro = bt.Cerebro(stdstats=False)
+    for bars in tables:
+        cerebro.adddata(rb.BarsFeed(dataname=bars, inputs=inputs))
+    cerebro.addstrategy(kind)
+    cerebro.broker.setcash(100_000)
+    return cerebro
+
+
+def reading(feature):
+    return type("Reading", (rb.SignalStrategy,), {"signal": lambda self: feature})
+
+
+# A user's own Cerebro.
+
+
+def test_leverage_on_bars_that_overlap_is_refused_in_any_cerebro():
+    cerebro = own_cerebro(LONG, BARS.tz_localize(NEW_YORK), OTHER.tz_localize(TOKYO))
+    cerebro.run()
+    cerebro.broker.setcommission(leverage=2)
+    with pytest.raises(rb.InputError, match="is still open"):
+        cerebro.run()
+
+
+def test_an_entry_that_needs_no_warm_up_waits_for_the_rest_of_the_rules():
+    kind = strategy(entries={"entry": F.where(F.weekday == 3, 1, R.sum(9) > 1)})
+    cerebro = own_cerebro(kind, BARS)
+    cerebro.run()
+    expected = rb.backtest(kind, BARS, commission=0, engine="compiled").final_value
+    assert cerebro.broker.getvalue() == pytest.approx(expected, rel=1e-12)
+
+
+def test_a_feed_reads_its_source_and_its_inputs_once(capsys):
+    kind = reading(F.column("mood") + F.of("vix", F.column("mood")))
+    bars, vix = (io.StringIO(MOODY.to_csv()) for _ in range(2))
+    cerebro = own_cerebro(kind, bars, inputs={"vix": vix})
+    cerebro.run()
+    assert capsys.readouterr().err.count("Read 60 bars") == 2
+    expected = rb.backtest(kind, MOODY, inputs={"vix": MOODY}, commission=0, engine="compiled")
+    assert cerebro.broker.getvalue() == pytest.approx(expected.final_value)
+    assert "mood" in pickle.loads(pickle.dumps(rb.BarsFeed(dataname=MOODY))).frame
+
+
+def test_a_backtest_in_cerebro_loads_its_model_once(tmp_path, monkeypatch):
+    path, load, loads = tmp_path / "model.onnx", rb.Network.load, []
+    net = rb.Network([np.ones((1, 1))], [np.zeros(1)])
+    net.with_features([R], trained_until=None, timeframe=None).save(path)
+    monkeypatch.setattr(rb.Network, "load", lambda file: loads.append(file) or load(file))
+    assert rb.backtest("model", BARS, model=path).params["model"] == path
+    assert loads == [path]
+
+
+# Plain strategies and other columns.
+
+
+def test_a_plain_strategy_reads_a_column_on_a_coming_bar_and_among_other_zones():
+    kind = plain_strategy("column", "market")
+    assert len(rb.next_orders(kind, MOODY, move=0.01))
+    assert np.isfinite(rb.stress(kind, MOODY, move=0.01, horizon=1, budget=1).attained)
+    book = {"A": MOODY.tz_localize(NEW_YORK), "B": MOODY.tz_localize(TOKYO)}
+    assert set(rb.backtest(kind, book).fills["asset"]) == {"A", "B"}
+
+
+def test_a_class_that_type_made_reaches_a_worker_with_its_parameters_and_columns():
+    setup = Setup.of(plain_strategy("column", "limit"), MOODY)
+    packed = pack(Study.over(Grid.of({"period": [3]}), setup))
+    assert b"AutoInfoClass" not in packed  # such a name means another class there, or none
+    assert "mood" in pickle.loads(packed).market.bars["DataFrame"]
+
+
+# Portfolios.
+
+
+def test_fills_in_other_zones_keep_their_dates_and_index_the_equity():
+    book = {"A": BARS.tz_localize(NEW_YORK), "B": OTHER.tz_localize(TOKYO)}
+    result = rb.backtest(strategy(R > 0), book, engine="compiled")
+    fills = result.fills[result.fills["asset"] == "B"]
+    assert list(fills["price"]) == list(OTHER["open"][fills["time"].dt.tz_localize(None)])
+    assert fills["time"].isin(result.equity.index).all()
+
+
+def test_london_and_utc_trade_in_winter_as_they_do_once_summer_has_come(tmp_path):
+    london, coin = (random_bars(110, seed, "D") for seed in (0, 1))
+    book = {"A": london.tz_localize("Europe/London"), "B": coin.tz_localize("UTC")}
+    winter, kind = {name: bars[:50] for name, bars in book.items()}, strategy(R > 0)
+    short, whole = (rb.backtest(kind, each, engine="compiled").equity for each in (winter, book))
+    assert list(short) == list(whole[: len(short)])
+    run_files(winter, kind, journal=tmp_path / "run.db")
+    assert read_status(tmp_path / "run.db").value == short.iloc[-1]
+
+
+def test_the_last_listed_asset_of_a_portfolio_is_named_in_its_next_bar():
+    ahead = rb.backtest(LONG, {"A": BARS, "B": OTHER[:30]}, engine="compiled").next_bar
+    assert set(ahead.orders.index) == {"A"}
+    assert ahead.sentence.startswith("A: Long")
+
+
+# Live runs.
+
+
+def test_a_symbol_that_missed_a_row_trades_with_the_others_again(tmp_path):
+    book = {"A": BARS[:20].drop(BARS.index[11]), "B": OTHER[:20].copy(), "C": BARS[:20] * 2}
+    book["B"].loc[BARS.index[10], "open"] = np.nan
+    kind = strategy(F.clip(20 * R, -1, 1))
+    run_files(book, kind, journal=tmp_path / "run.db", fill="close")
+    expected = rb.backtest(kind, book, engine="compiled", fill="close").final_value
+    assert read_status(tmp_path / "run.db").value == expected
+
+
+def test_lines_and_their_input_go_through_a_change_of_the_clocks():
+    bars, vix = (random_bars(30, seed, "D", start="2021-03-01") for seed in (0, 1))
+    bars, vix, feature = bars.tz_localize(NEW_YORK), vix.tz_localize(NEW_YORK), F.of("vix", R)
+    pairs = zip(lines_of(vix), lines_of(bars), strict=True)
+    lines = [line for other, own in pairs for line in (other | {"symbol": "vix"}, own)]
+    written = run_lines(lines, reading(feature))
+    expected = feature.batch(bars, {"vix": vix})
+    assert [line["signal"] for line in written[-22:]] == list(expected[-22:])
+
+
+def test_lines_that_show_their_length_late_still_give_the_backtest(tmp_path):
+    bars, vix = (random_bars(30, seed, "h") for seed in (0, 1))
+    kind, options = signal_strategy("input", "smooth"), {"inputs": {"vix": vix}}
+    run_lines(lines_of(bars), kind, bars[:1], journal=tmp_path / "run.db", **options)
+    expected = rb.backtest(kind, bars, engine="compiled", **options).final_value
+    assert read_status(tmp_path / "run.db").value == expected
+
+
+def test_lines_in_utc_have_the_hours_of_their_history():
+    bars = random_bars(12, freq="h").tz_localize(TOKYO)
+    written = run_lines(lines_of(bars[8:].tz_convert("UTC")), reading(F.hour), history=bars[:8])
+    assert [line["signal"] for line in written] == [8, 9, 10, 11]
+
+
+@pytest.mark.parametrize(("column", "times"), [("low", 0.1), ("high", 10), ("open", 0.1)])
+def test_a_bad_tick_sets_off_no_stop(column, times, tmp_path, capsys):
+    kind, bars = strategy(F.close * 0 + 1, stops=rb.Stops(loss=0.5, profit=1)), BARS.copy()
+    bars.loc[bars.index[45], column] *= times
+    assert {line["weight"] for line in run_lines(lines_of(bars), kind)[1:]} == {1}
+    assert f"Left out the {column} of" in capsys.readouterr().err
+    for count in (50, 60):  # nor does the file bring it back, as a correction
+        written = run_files({"A": bars[:count]}, kind, journal=tmp_path / "run.db")
+        assert {line["weight"] for line in written[1:]} == {1}
+    assert read_status(tmp_path / "run.db").changes == []
+
+
+def test_the_range_of_a_real_crash_is_no_bad_tick():
+    closes = pd.Series([100.0, 100, 100, 10, 10], BARS.index[:5])
+    bars = pd.DataFrame({"open": 100.0, "high": 100.0, "low": closes, "close": closes})
+    bars.iloc[-1] = 10
+    kind = strategy(F.close * 0 + 1, stops=rb.Stops(loss=0.2))
+    assert run_lines(lines_of(bars), kind)[3]["orders"][0]["price"] == 80
