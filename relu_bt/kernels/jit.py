@@ -16,6 +16,7 @@ import numba
 import numpy as np
 from llvmlite import binding
 from numba.core import compiler, event
+from numba.core.runtime import rtsys
 from numpy.typing import NDArray
 
 from relu_bt.notes import note
@@ -39,7 +40,7 @@ def kernel_with(*, across_files: bool = False, **options: Any) -> Callable[[Func
             return np.errstate(all="ignore")(function)
         jit = numba.njit(nogil=True, error_model="numpy", pipeline_class=_Pipeline, **options)
         try:
-            compiled = jit(stamped(function, across_files))
+            compiled = jit(_stamped(function, across_files))
             compiled.enable_caching()
             compiled._cache = _CheckedCache(compiled._cache)
         except (OSError, RuntimeError, AttributeError):
@@ -71,7 +72,7 @@ def unchecked(function: Function, arrays: int) -> Function:
     return cast(Function, _compiled_for_arrays(function, arrays)) if is_kernel else function
 
 
-def stamped(function: Function, across_files: bool = False) -> Function:
+def _stamped(function: Function, across_files: bool = False) -> Function:
     """A copy whose name says which sources, numba and processor it is for.
 
     numba names its cache files after the function, so code for others can never be found there.
@@ -135,14 +136,19 @@ class _CheckedCache:
     """
 
     def __init__(self, files: Any) -> None:
-        self._files, self._load, self._save = files, files.load_overload, files.save_overload
+        self._files, self._load, self._save = files, files._load_overload, files.save_overload
+        self._guard = files._guard_against_spurious_io_errors
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._files, name)
 
-    def load_overload(self, types: Any, *args: Any, **kwargs: Any) -> Any:
-        found = self._load(types, *args, **kwargs)
-        return found if found is not None and found.signature.args == types else None
+    def load_overload(self, types: Any, context: Any) -> Any:
+        # numba would first import its whole compiler and scipy's BLAS: a fifth of a short run.
+        rtsys.initialize(context)
+        found = None
+        with self._guard():
+            found = self._load(types, context)
+        return found if found and types in (found.signature, found.signature.args) else None
 
     def save_overload(self, *args: Any, **kwargs: Any) -> None:
         with suppress(OSError):  # the run can go on without a cache

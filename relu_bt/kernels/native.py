@@ -16,7 +16,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, type_callable
 
-from relu_bt.kernels.jit import Function, kernel_with, stamped
+from relu_bt.kernels.jit import Function, kernel_with
 
 _by_address: WeakValueDictionary[int, Callable[..., Any]] = WeakValueDictionary()
 _kept: list[object] = []  # machine code lives as long as its Python object
@@ -86,14 +86,13 @@ def address_of(function: Callable[..., Any]) -> int:
     if numba.config.DISABLE_JIT:
         _by_address[id(function)] = function
         return id(function)
-    signature = types.float64(*[types.float64] * function.__code__.co_argcount)
-    try:
-        compiled = numba.cfunc(signature, cache=True, error_model="numpy")(stamped(function))
-    except (OSError, RuntimeError):  # a full disk, or no writable folder
-        compiled = numba.cfunc(signature, error_model="numpy")(function)
-    _kept.append(compiled)
-    _by_address[compiled.address] = compiled.ctypes
-    return int(compiled.address)
+    count = function.__code__.co_argcount
+    compiled: Any = kernel_with(no_cpython_wrapper=True)(function)
+    result = compiled.get_compile_result(types.float64(*[types.float64] * count))
+    address = int(types.CompileResultWAP(result).address)
+    _by_address[address] = pointer = ctypes.CFUNCTYPE(*[ctypes.c_double] * (1 + count))(address)
+    _kept.append((compiled, pointer))
+    return address
 
 
 def callback(function: Callable[[int, int], float]) -> tuple[int, object]:

@@ -5,11 +5,11 @@ A box costs as much as hundreds that `branch_and_bound` encloses, but needs far 
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from threading import Lock
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from relu_bt.kernels.jit import Floats
 from relu_bt.relaxation.branch_and_bound import SEARCH_STEPS
@@ -127,8 +127,14 @@ class _OneBlasThread:
     """BLAS would otherwise split its sums by the number of cores, and fight our threads."""
 
     def __init__(self) -> None:
-        self._pools, self._lock, self._users = ThreadpoolController(), Lock(), 0
+        self._lock, self._users = Lock(), 0
         self._limit: Any = None
+
+    @cached_property
+    def _pools(self) -> Any:
+        from threadpoolctl import ThreadpoolController  # it looks through every loaded library
+
+        return ThreadpoolController()
 
     def __enter__(self) -> None:
         with self._lock:

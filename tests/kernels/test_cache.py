@@ -37,3 +37,10 @@ def test_two_processes_on_a_cold_cache_never_get_each_others_code(python, tmp_pa
     for other in others:
         other.write_bytes(first.read_bytes())
     python("; ".join(calls))
+
+
+def test_a_cached_kernel_loads_without_the_compiler_which_still_serves_later(python):
+    start = "import loops, numpy, sys; print(loops.scaled(numpy.ones(2)).sum()); "
+    python(start)
+    later = "print('numba.np.arraymath' in sys.modules, loops.scaled(3))"
+    assert python(start + later) == "4.0\nFalse 6\n"
