@@ -82,6 +82,7 @@ def bounds(
     from relu_bt.proofs.signal_outlook import Outlook, outlook
     from relu_bt.times import bar_seconds, require_bar_length
     from relu_bt.trading.next_bar import next_bar
+    from relu_bt.trading.next_columns import with_newer_inputs
 
     options.check_report(report)
     given = {"open": opens, "high": highs, "low": lows, "volume": volumes}
@@ -104,7 +105,7 @@ def bounds(
     require_bar_length(length, bar_seconds(bars.index), prices)
     asked: dict[str, Any] = {
         "prices": _range("--prices", closes) if closes else None,
-        "ranges": ranges,
+        "ranges": with_newer_inputs([signal], market, ranges),
         "gap": gap,
         "wick": wick,
         "horizon": horizon,

@@ -1,5 +1,7 @@
 """The calendar of bars, from their stamps on the exchange's wall clock."""
 
+from array import array
+from bisect import bisect_left
 from collections.abc import Callable
 
 import numpy as np
@@ -13,6 +15,7 @@ WEEK = 7 * DAY
 MONDAY = 4 * DAY  # the first after 1970-01-01
 MONTHS = {"M": 1, "Q": 3, "Y": 12}
 RECENT_WEEKS, RECENT_GAPS = 3, 5  # that a guess at the coming stamps reads
+RECENT_ROWS = 20  # that a LiveCalendar keeps, however long they are
 
 FIELDS: dict[str, Callable[[Stamps], NDArray[np.int64]]] = {
     "hour": lambda wall: wall % DAY // HOUR,
@@ -67,6 +70,35 @@ def coming_stamps(wall: Stamps, ahead: int = 1, last_only: bool = False) -> Stam
         guess = np.where(steady, guess + shortest, soonest)
         guess = np.where(shortest >= 27 * DAY, months.astype("M8[us]").view(np.int64), guess)
     return guess
+
+
+class LiveCalendar:
+    """It remembers the last weeks' rows, by the wall clock."""
+
+    def __init__(self, walls: list[int]) -> None:
+        self.walls = array("q", walls)
+        self._guess = 0, 0
+        self._forget()
+
+    def add(self, wall: int) -> None:
+        self.walls.append(wall)
+        self._forget()
+
+    def before(self, wall: int) -> Stamps:
+        """The rows up to one at `wall`, which may be yet to come."""
+        return np.append(np.array(self.walls[: bisect_left(self.walls, wall)], np.int64), wall)
+
+    def following(self, wall: int) -> int:
+        """A guess at the row after the one at `wall`."""
+        if self._guess[0] != wall:
+            self._guess = wall, int(coming_stamps(self.before(wall), last_only=True)[0])
+        return self._guess[1]
+
+    def _forget(self) -> None:
+        walls, half = self.walls, len(self.walls) // 2
+        while half > RECENT_ROWS and walls[-1] - walls[half] > (RECENT_WEEKS + 1) * WEEK:
+            del walls[:half]
+            half = len(walls) // 2
 
 
 def _months(wall: Stamps) -> NDArray[np.int64]:

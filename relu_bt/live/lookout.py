@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from relu_bt.errors import InputError
-from relu_bt.live.calendar import LiveCalendar
+from relu_bt.features.schedule import LiveCalendar
 from relu_bt.notes import note
 from relu_bt.prices.live_bar import Bar
 from relu_bt.proofs.scenario import Move, Scenario

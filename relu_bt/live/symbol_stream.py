@@ -68,8 +68,7 @@ class SymbolStream:
             )
             values = stream.step(row, not self._is_forming)  # type: ignore[arg-type]
         self._is_forming = not bar.closed
-        # As in a backtest: nothing but the last close, among bars that have opens.
-        self.is_halted = not bar.has_open and self._is_stale(bar)
+        self.is_halted = not bar.has_open and self._had_open and bar.is_halt_after(self.last)
         if bar.closed:
             for name in self._further:
                 if self._blanks[name] == self.bars and math.isnan(self.columns[name]):
@@ -94,7 +93,3 @@ class SymbolStream:
             return columns  # type: ignore[return-value]
         # A forming bar may never close, and the calendar cannot take one back.
         return (self.other_data if bar.closed else copy.deepcopy(self.other_data)).complete(columns)
-
-    def _is_stale(self, bar: Bar) -> bool:
-        repeats = self.last is not None and self.last.close == bar.close
-        return self._had_open and repeats and not bar.volume > 0

@@ -10,6 +10,7 @@ import pandas as pd
 from relu_bt.clock import wall_stamps
 from relu_bt.errors import InputError
 from relu_bt.features import Feature
+from relu_bt.features.schedule import LiveCalendar
 from relu_bt.features.universe import AssetStream
 from relu_bt.kernels.book import Records
 from relu_bt.live import calendar
@@ -54,7 +55,7 @@ class Trader:
         self._signals, self._listed = [math.nan] * len(symbols), np.zeros(len(symbols), bool)
         self._is_current = [True] * len(symbols)  # or else its stream is ahead of the account
         self._has_rates = bool(plan.account.has_rates)
-        self._calendar = calendar.LiveCalendar([])
+        self._calendar = LiveCalendar([])
         self._paper: Paper | None = None  # until the first decision
         self._lanes: dict[int, tuple[Paper, Arrival]] = {}  # each with the last bar that it took
         self._first_period: int | None = None
@@ -90,7 +91,7 @@ class Trader:
             self._signals[asset] = signal
         self._wished[np.ix_(self._slots, assets)] = [table[stop - 1] for table in tables]
         walls = wall_stamps(past.times)
-        self._calendar = calendar.LiveCalendar(walls[:stop].tolist())
+        self._calendar = LiveCalendar(walls[:stop].tolist())
         try:
             first = rules.span(self._plan.name, past)[0]
         except InputError:  # too few bars so far

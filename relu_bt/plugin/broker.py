@@ -25,7 +25,7 @@ class AccountBroker(LeanBroker):
     """Adds what backtrader's lacks: fees per order, interest, a loan, and halts.
 
     The Cerebro's first feeds are the market's assets, and its steps the market's rows. A live run
-    has no market, and so neither interest nor halts.
+    has no market, and so no interest, and it tells of each halt as it comes.
     """
 
     def __init__(self, name: str, market: Market | None, account: Account, first: int) -> None:
@@ -59,6 +59,10 @@ class AccountBroker(LeanBroker):
     def row(self) -> int:
         """Whose bars are trading. The strategy moves on to it only after the broker."""
         return len(self.cerebro.runningstrats[0])
+
+    def halt(self, feed: Any) -> None:
+        """None of its orders fills in the coming row."""
+        self._halts.add((self.row, feed._id - 1))
 
     def accrue(self) -> None:
         """Books the interest up to this row, once."""

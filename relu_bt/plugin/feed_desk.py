@@ -7,8 +7,10 @@ import backtrader as bt
 import numpy as np
 import pandas as pd
 
+from relu_bt.clock import wall_stamps
 from relu_bt.errors import InputError
 from relu_bt.features import Feature
+from relu_bt.features.schedule import LiveCalendar
 from relu_bt.features.universe import AssetStream
 from relu_bt.kernels import book as codes
 from relu_bt.kernels.book import Quotes, Records, Wishes
@@ -65,6 +67,7 @@ class FeedDesk(Desk):
         self._next_start = [(math.inf, "")] * count  # how soon another feed's bar has followed
         self._ends = _early_ends(datas)
         self._listed, self._bars_needed = np.zeros(count, bool), rules.bars_needed
+        self._calendar = LiveCalendar([])
         self._credit = any(scheme.p.interest for scheme in self._schemes)
 
     def at_open(self) -> None:
@@ -81,8 +84,7 @@ class FeedDesk(Desk):
         self.quotes.queue[:, 0] = self.quotes.turns[:, 0].argsort(kind="stable")
         self.quotes.turns.sort(axis=0)
         if self._rules.rebalance:
-            period = periods_of(times_on(latest, np.array([now])), self._rules.rebalance)
-            self.book.ledger["period"] = self.wishes.periods[0, 0] = period[0]
+            self._set_period(latest, now, self._rules.rebalance)
         if self._credit:
             self._charge_interest()
         self.open(0)
@@ -170,6 +172,20 @@ class FeedDesk(Desk):
                 f"Cannot trade at an open of {price} on {data.datetime.datetime()}. Prices must be "
                 "above zero; for closes only, use BarsFeed."
             )
+
+    def _set_period(self, latest: Any, now: float, rebalance: str) -> None:
+        """Of the open that an order stands for, which for a trade at the close is the next."""
+        times = times_on(latest, np.array([now]))
+        if self.book.ledger["at_close"]:
+            if not self._calendar.walls:
+                self.book.sleeves["period"] = periods_of(times, rebalance)
+            self._calendar.add(wall := int(wall_stamps(times)[0]))
+            loaded = [data.datetime[1] for data in self.datas if data.buflen() > len(data)]
+            if loaded:
+                times = times_on(latest, np.array([min(loaded)]))
+            else:
+                times = pd.to_datetime([self._calendar.following(wall)], unit="us")
+        self.book.ledger["period"] = self.wishes.periods[0, 0] = periods_of(times, rebalance)[0]
 
     def _require_no_overlap(self, latest: Any, now: float) -> None:
         """Cerebro shows a whole bar at its stamp, before the open of one that starts within it."""

@@ -45,7 +45,11 @@ class Stepper:
         """The orders that the strategy made on this row, and that still stand."""
         first = next(iter(bars.values()))
         for symbol, bar in bars.items():  # with one time, so that Cerebro takes one step
-            self.feeds[symbol].coming = bar._replace(stamp=first.stamp)
+            feed = self.feeds[symbol]
+            if feed.had_open and bar.is_halt_after(feed.last):
+                self.broker.halt(feed)
+            feed.coming = feed.last = bar._replace(stamp=first.stamp)
+            feed.had_open |= bar.has_open
         if self._thread.ident is None:
             for feed in self.feeds.values():
                 feed.keep_time(pd.DatetimeIndex([first.time]), seconds)
@@ -82,6 +86,8 @@ class Stepper:
 
 class _Feed(BarFeed):
     coming: Bar | None = None
+    last: Bar | None = None
+    had_open = False
 
     def _load(self) -> bool | None:
         bar, self.coming = self.coming, None

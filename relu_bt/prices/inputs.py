@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from relu_bt.clock import latest_known, stamps
+from relu_bt.clock import in_home_zone, latest_known, moments, stamps, wall_stamps
 from relu_bt.errors import InputError
+from relu_bt.features.schedule import coming_stamps
 from relu_bt.notes import note
 from relu_bt.other_columns import with_columns
 from relu_bt.prices.adjustment import up_to
@@ -27,14 +28,27 @@ def read_inputs(
     }
 
 
-def known_by(name: str, bars: pd.DataFrame, times: pd.DatetimeIndex) -> pd.DataFrame:
-    """An input as it stood at the last of `times`. A later split must not rescale it."""
-    count = int(latest_known(bars.index, times)[-1]) + 1
-    if not count:
+def known_by(name: str, bars: pd.DataFrame, assets: Iterable[pd.Index]) -> pd.DataFrame:
+    """An input as it stands before the next bar of assets with these times.
+
+    A later split must not rescale it.
+    """
+    times = [pd.DatetimeIndex(each) for each in assets]
+    if not (count := max(int(latest_known(bars.index, x)[-1]) for x in times) + 1):
         raise InputError(
             f"The input {name} starts on {time_text(bars.index[0])}, after the bars have ended."
         )
-    own = stamps(bars.index)
-    if stamps(times[-1:])[0] - own[-1] > np.diff(own).max(initial=4 * DAY):
+    own, end = stamps(bars.index), max(stamps(x)[-1] for x in times)
+    if end - own[-1] > np.diff(own).max(initial=4 * DAY):
         note(f"The input {name} ends on {time_text(bars.index[-1])}. Later bars see that value.")
-    return up_to(bars, count)
+    latest = (x for x in times if end - stamps(x)[-1] < DAY)
+    return up_to(bars, max(count, min(_closed_by_next_open(bars.index, x) for x in latest)))
+
+
+def _closed_by_next_open(source: pd.Index, times: pd.DatetimeIndex) -> int:
+    """How many bars of `source` have, as New York's has when Tokyo opens."""
+    source = pd.DatetimeIndex(source)
+    source, times = in_home_zone(source, times.tz), in_home_zone(times, source.tz)
+    coming = pd.to_datetime(coming_stamps(wall_stamps(times), last_only=True), unit="us")
+    longer = times.append(coming.tz_localize(times.tz, True, "shift_forward"))
+    return int(moments(source).closes.searchsorted(moments(longer).opens[-1], "right"))

@@ -62,6 +62,11 @@ class Bar(NamedTuple):
         offset = self.time.utcoffset()
         return self.stamp + offset // MICROSECOND if offset else self.stamp
 
+    def is_halt_after(self, last: "Bar | None") -> bool:
+        """Nothing but the last close. As in a backtest, that counts among bars that have opens."""
+        repeats = last is not None and last.close == self.close
+        return repeats and not (self.has_open or self.volume > 0)
+
     def column(self, name: str) -> float:
         return getattr(self, name) if name in PRICES else (self.others or {}).get(name, math.nan)
 

@@ -130,8 +130,9 @@ class Market:
     def with_inputs(self, inputs: Any) -> Self:
         if inputs is None:
             return self
-        named = read_inputs(inputs).items()
-        return replace(self, inputs={name: known_by(name, x, self.times) for name, x in named})
+        named, times = read_inputs(inputs).items(), [x.index for x in self.bars.values()]
+        times = times if self.timeline.moments else [self.times]
+        return replace(self, inputs={name: known_by(name, x, times) for name, x in named})
 
     def with_columns(self, features: Sequence[Feature]) -> Self:
         """With the columns that the features read of its files, beyond the usual five."""

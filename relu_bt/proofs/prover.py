@@ -87,7 +87,7 @@ class Prover:
                 f"{type(self.feature).__name__}. For a network, use net.on(features)."
             )
         whole("order", self.order)
-        columns = {*PRICES, "volume", *self.feature.columns} - {"close"}
+        columns = {*PRICES, "volume", *self.feature.columns, *self.scenario.also_read} - {"close"}
         for name in dict(self.scenario.others).keys() - columns:
             raise unknown("column in ranges:", name, columns)
 

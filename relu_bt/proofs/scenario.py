@@ -44,6 +44,7 @@ class Scenario:
     others: tuple[tuple[str, tuple[Feature, Feature]], ...] = ()  # columns with ranges of their own
     gap: float = 0.0  # of each open from the close before
     wick: float = 0.0  # of the high and the low beyond the open and the close
+    also_read: frozenset[str] = frozenset()  # by other features, so that they may have ranges too
 
     @classmethod
     def of(
@@ -142,7 +143,8 @@ class Scenario:
             return repr(x) if value is None else form(value)
 
         def between(pair: tuple[Feature, Feature]) -> str:
-            return f"is from {shown(pair[0])} to {shown(pair[1])}"
+            low, high = map(shown, pair)
+            return f"is {low}" if pair[0].key == pair[1].key else f"is from {low} to {high}"
 
         closes = [] if self.move is None else [f"moves up to {shown(self.move, _share)} either way"]
         if self.move == USUAL_MOVE:

@@ -17,12 +17,13 @@ from relu_bt.prices.market import Market
 from relu_bt.proofs.across_assets import Universe
 from relu_bt.proofs.price_range import last_bar, path_of
 from relu_bt.proofs.prover import Prover, Start
-from relu_bt.proofs.scenario import Move, Range, Ranges, Scenario
+from relu_bt.proofs.scenario import Move, Path, Range, Ranges, Scenario
 from relu_bt.proofs.signal_outlook import Outlook, outlook
 from relu_bt.proofs.stretches import NextClose, SampledClose, Values
 from relu_bt.shown import ShowsItself
 from relu_bt.trading.account import Account
 from relu_bt.trading.book import Book
+from relu_bt.trading.next_columns import rescheduled, with_newer_inputs
 from relu_bt.trading.next_position import NextPosition, Step, next_position, rough_position, wished
 from relu_bt.trading.next_words import action, sentence
 from relu_bt.trading.rehearsal import ComingRows, Rehearsal
@@ -110,7 +111,9 @@ def next_bar(
 ) -> NextPositions:
     """From the `book` after the market's last close. The other options are those of `outlook`."""
     rules.require_complete()
-    scenario = Scenario.of(move, 1, prices, ranges, gap, wick)
+    all_ranges = with_newer_inputs(rules.features, market, ranges)
+    scenario = Scenario.of(move, 1, prices, all_ranges, gap, wick)
+    scenario = replace(scenario, also_read=frozenset().union(*(x.columns for x in rules.features)))
     rehearsals = _rehearsals(rules, market, account, book, scenario)
     provers, standing = [Prover(feature, scenario) for feature in wished(rules)], None
     proved = rules.across_assets or all(map(_can_be_bounded, provers))
@@ -122,11 +125,11 @@ def next_bar(
         if rules.across_assets:
             standing = {each.asset: _standing(x[0]) for each, x in zip(assets, values, strict=True)}
     else:
-        look = _proved if proved else _sampled
-        assets = [
-            next_position(rehearsal, *look(provers, _bars(market, asset), market.inputs))
-            for asset, rehearsal in rehearsals.items()
-        ]
+        late, assets = rescheduled(provers if proved else [], market), []
+        for asset, rehearsal in rehearsals.items():
+            given = provers, _bars(market, asset), market.inputs
+            ahead = _proved(*given, late[asset]) if proved else _sampled(*given)
+            assets.append(next_position(rehearsal, *ahead))
         read = {x for p in provers for x in (p.programs.read if proved else p.feature.columns)}
 
     if not all(each.closes_only for each in assets):
@@ -137,6 +140,7 @@ def next_bar(
         assumed += "; the other assets keep their value, and there is cash for each order"
         return NextPositions(market.times[-1], assumed, proved, assets, standing)
 
+    ranges = with_newer_inputs([rules.signal], market, ranges)
     options = {"prices": prices, "ranges": ranges, "gap": gap, "wick": wick, **signal_options}
     signal = outlook(rules.signal, _bars(market, 0), move, inputs=market.inputs, **options)
     known = vars(replace(signal, assumed=signal.assumed_with(read, scheduled)))
@@ -168,8 +172,10 @@ def _bars(market: Market, asset: int) -> pd.DataFrame:
     return list(market.bars.values())[asset].assign(**market.columns[asset])
 
 
-def _proved(provers: list[Prover], bars: pd.DataFrame, inputs: Inputs) -> tuple[NextClose, Start]:
-    starts = [prover.start_after(prover.history(bars, inputs)) for prover in provers]
+def _proved(
+    provers: list[Prover], bars: pd.DataFrame, inputs: Inputs, late: Path
+) -> tuple[NextClose, Start]:
+    starts = [prover.start_after(prover.history(bars, inputs) | late) for prover in provers]
     return NextClose(*starts, exact=True), starts[0]
 
 
@@ -203,7 +209,8 @@ def _bound(
     own = market.columns_for([x for prover in universe.provers for x in prover.inputs])
     tables = values_on(market, universe.across) if universe.across else []
     past = [[table[market.timeline.rows[asset], asset] for asset in assets] for table in tables]
-    return universe.bound([own[asset] for asset in assets], past)
+    late = rescheduled(universe.provers, market)
+    return universe.bound([own[asset] | late[asset] for asset in assets], past)
 
 
 def _standing(weight: Values) -> str:

@@ -59,6 +59,16 @@ def test_an_entry_that_needs_no_warm_up_waits_for_the_rest_of_the_rules():
     assert cerebro.broker.getvalue() == pytest.approx(expected, rel=1e-12)
 
 
+@pytest.mark.parametrize("preload", [True, False])
+def test_a_rebalancing_at_the_close_is_at_the_last_of_its_period_in_any_cerebro(preload):
+    kind = type("Monthly", (LONG,), {"params": {"rebalance": "M"}})
+    cerebro = own_cerebro(kind, BARS)
+    cerebro.broker.set_coc(True)
+    cerebro.run(preload=preload)
+    expected = rb.backtest(kind, BARS, commission=0, fill="close", engine="compiled").final_value
+    assert cerebro.broker.getvalue() == pytest.approx(expected, rel=1e-12)
+
+
 def test_a_feed_reads_its_source_and_its_inputs_once(capsys):
     kind = reading(F.column("mood") + F.of("vix", F.column("mood")))
     bars, vix = (io.StringIO(MOODY.to_csv()) for _ in range(2))
@@ -124,7 +134,47 @@ def test_the_last_listed_asset_of_a_portfolio_is_named_in_its_next_bar():
     assert ahead.sentence.startswith("A: Long")
 
 
+@pytest.mark.parametrize("ranked", [False, True])
+def test_an_asset_that_missed_the_last_row_expects_no_bar_at_that_time(ranked):
+    on_mondays = (F.weekday == 0) & (F.rank(F.close) > 0 if ranked else F.close > 0)
+    book = {"A": BARS[:"2020-03-13"], "B": OTHER[:"2020-03-12"]}  # a Friday, and the day before
+    orders = rb.backtest(strategy(on_mondays), book, engine="compiled").next_bar.orders
+    assert list(orders["side"]) == ["buy", "buy"]
+
+
+# Inputs in other zones.
+
+
+def test_the_last_close_of_each_asset_sees_its_input_whichever_asset_is_first():
+    book = {"A": BARS.tz_localize(TOKYO), "B": OTHER.tz_localize(NEW_YORK)}
+    vix = BARS.tz_localize(NEW_YORK)
+    result = rb.backtest(reading(F.of("vix", R)), book, inputs={"vix": vix}, engine="compiled")
+    assert len(result.market.inputs["vix"]) == len(vix)
+
+
+@pytest.mark.parametrize("change", [0.98, 1.02])
+def test_tokyos_next_bar_knows_of_the_night_in_new_york(change):
+    bars, spx = BARS[:40].tz_localize(TOKYO), OTHER.tz_localize(NEW_YORK)
+    spx.loc[spx.index[39], "close"] = spx["close"].iloc[38] * change
+    kind = signal_strategy("input", "long", stops="by an input")
+    ahead = rb.backtest(kind, bars, inputs={"vix": spx}, period=1, move=0.03).next_bar
+    (flip,) = ahead.flips
+    assert flip[0] == pytest.approx(bars["close"].iloc[-1] * (2 - change), rel=1e-5)
+    assert f"of('vix', returns(close)) is {change - 1:.2f}" in ahead.assumed
+
+
 # Live runs.
+
+
+def test_a_plain_strategy_waits_out_a_halt_live_too(tmp_path):
+    class Buyer(bt.Strategy):
+        def next(self):
+            self.buy(size=1)
+
+    bars = BARS[:9].copy()
+    bars.iloc[5] = np.nan, np.nan, np.nan, bars["close"].iloc[4], 0
+    run_files({"A": bars}, Buyer, journal=tmp_path / "run.db")
+    assert read_status(tmp_path / "run.db").value == rb.backtest(Buyer, bars).final_value
 
 
 def test_a_symbol_that_missed_a_row_trades_with_the_others_again(tmp_path):
