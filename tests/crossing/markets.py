@@ -8,6 +8,7 @@ import pandas as pd
 from tests.market_data import random_bars
 
 PRICES = ["open", "high", "low", "close"]
+ADJUSTED = "Adj Close"
 ZONES = ("America/New_York", "Asia/Tokyo", "Europe/London", "UTC")
 BARS = 130
 _HOURS = pd.date_range("2021-02-22 00:30", periods=2000, freq="h")
@@ -49,7 +50,22 @@ def random_prices(dice):
     vix = vix[dice.pick(0, 0, 15) : len(vix) - dice.pick(0, 0, 0, 20)]
     vix = vix[dice.rng.random(len(vix)) < dice.pick(1, 0.9)]
     index = _bars(dice, _in_zone(dice.pick(CALENDARS[calendar], days), elsewhere()))
+    if dice.chance(0.12):
+        assets = {name: _stormy(bars) for name, bars in assets.items()}
+    if dice.chance(0.12):
+        assets["A"] = _with_dividends(dice, assets["A"])
     return Prices(calendar, assets, vix, index[PRICES])
+
+
+def _stormy(bars):
+    """Enough for margin calls and ruin."""
+    first = bars["close"].iloc[0]
+    return bars.assign(**{x: first * (bars[x] / first) ** 5 for x in PRICES if x in bars})
+
+
+def _with_dividends(dice, bars):
+    paid = np.where(dice.rng.random(len(bars)) < 0.04, 0.99, 1.0)
+    return bars.assign(**{ADJUSTED: bars["close"] * np.append(paid[:0:-1].cumprod()[::-1], 1)})
 
 
 def _in_zone(times, zone):

@@ -17,6 +17,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import relu_bt as rb
+from relu_bt.cli.app import main
 from relu_bt.live.sources import Lines, Replay
 from relu_bt.live.status import read_status
 from relu_bt.plugin import catalog
@@ -27,13 +28,19 @@ from relu_bt.sweeps import workers
 from relu_bt.sweeps.dispatch import Dispatch
 from relu_bt.trading.stress.coming import ComingBars, Limits
 from tests.crossing.dice import Dice
-from tests.crossing.markets import PRICES
+from tests.crossing.markets import ADJUSTED, PRICES
 from tests.live.runs import lines_of, text_of
 from tests.trading.stress.cases import random_paths
 
 GRID = {"period": [3, 9, 5]}
 RATES = ("cash_rate", "borrow_rate", "short_rate")
 MEASURES = ("benchmark", "annual_target")
+STRATEGY_FILE = """
+from tests.crossing.setups import crossing
+
+class Mine(crossing({}).strategy):
+    pass
+"""
 
 
 class Inapplicable(Exception):
@@ -74,7 +81,7 @@ def the_books_balance(case, folder):
 
 
 def own_cerebro_agrees(case, folder):
-    case = case.without("order_fee", "unit_fee", "start", "end", *RATES, *MEASURES)
+    case = case.without("order_fee", "unit_fee", "start", "end", "resample", *RATES, *MEASURES)
     result = case.backtest()
     stock = _value_in(bt.Cerebro(stdstats=False), case, result.account)
     assert _value_in(rb.Cerebro(stdstats=False), case, result.account) == stock
@@ -82,7 +89,7 @@ def own_cerebro_agrees(case, folder):
     market = result.market
     only_if(not (market.timeline.moments or market.without_open or market.delisted.any()))
     only_if(result.bust_at is None and len(market.times) - market.last_rows.min() < 3)
-    only_if("leverage" not in case.options and market.times[-1] == _last_time(case))
+    only_if("leverage" not in case.options and "shares" not in case.options)
     assert stock == pytest.approx(result.final_value, rel=1e-9)
     stepwise = _value_in(bt.Cerebro(stdstats=False, runonce=False), case, result.account)
     assert stepwise == pytest.approx(stock, rel=1e-12)
@@ -95,23 +102,53 @@ def _value_in(cerebro, case, account):
     cerebro.broker.setcommission(account.commission, leverage=account.leverage)
     cerebro.broker.set_slippage_perc(account.slippage, slip_open=True, slip_out=True)
     cerebro.broker.set_coc(account.fill == "close")
+    if "sizer" in case.options:
+        cerebro.addsizer(bt.sizers.PercentSizer, **case.options["sizer"][1])
     cerebro.addstrategy(case.strategy, **_params(case))
     cerebro.run()
     return cerebro.broker.getvalue()
-
-
-def _last_time(case):
-    return max(bars.index[-1] for bars in case.assets.values())
 
 
 def _params(case):
     return {x: y for x, y in case.options.items() if x in catalog.parameters(case.strategy)}
 
 
+def the_command_agrees(case, folder):
+    """On the same bars as files."""
+
+    def saved(name, table):
+        table.to_parquet(path := folder / f"{name}.parquet")
+        return str(path)
+
+    case = case.without(*(x for x, y in case.options.items() if isinstance(y, pd.Series)))
+    (file := folder / "mine.py").write_text(STRATEGY_FILE.format(case.seed))
+    flags = [*(saved(*asset) for asset in case.assets.items()), f"--strategy={file}:Mine"]
+    for name, value in case.options.items():
+        if name == "inputs":
+            flags += [f"--input={x}={saved(x, bars)}" for x, bars in value.items()]
+        elif name == "shares":
+            flags += [f"--share={asset}={share}" for asset, share in value.items()]
+        elif name == "sizer":
+            flags.append(f"--sizer={value[0]},percents={value[1]['percents']}")
+        elif name == "after":
+            flags.append(f"--set=after={value}")
+        else:
+            value = saved(name, value) if name == "benchmark" else value
+            flags.append(f"--{name.replace('_', '-')}={value}")
+    result = case.backtest()
+    with redirect_stdout(io.StringIO()) as text, pytest.raises(SystemExit) as stop:
+        main(["backtest", *flags, "--json"])
+    assert not stop.value.code
+    found = json.loads(text.getvalue())
+    assert found["final_value"] == pytest.approx(result.final_value, rel=1e-10)
+    assert found["benchmark"]["final_value"] == pytest.approx(result.benchmark["final_value"])
+
+
 # What must not matter.
 
 
 def later_prices_change_nothing(case, folder):
+    case = _as_read(case)
     result, dice = case.backtest(), Dice(case.seed, 3)
     market = result.market
     row = dice.between(result.run.first, len(result.run.equity))
@@ -126,6 +163,7 @@ def later_prices_change_nothing(case, folder):
 
 
 def cutting_off_changes_nothing(case, folder):
+    only_if(ADJUSTED not in case.assets["A"])  # a later dividend rescales the past
     case = case.without("end", "benchmark")
     result = case.backtest()
     market = result.market
@@ -137,6 +175,24 @@ def cutting_off_changes_nothing(case, folder):
     only_if(_names(market, gone) == _names(cut.market, cut.market.delisted))
     only_if("rebalance" not in case.options or cut.equity.index[0] == result.equity.index[0])
     _assert_same_until(cut.equity.index[-2:][0], result, cut)
+
+
+def an_end_is_a_file_that_ends_there(case, folder):
+    result = case.without("shares").backtest()
+    only_if("end" in case.options)
+    known = _bars_up_to(result.market, len(result.market.times))
+    cut = case.without("end", "shares").on(
+        {x: case.assets[x][:count] for x, count in known.items()}
+    )
+    assert_same_run(result, cut.backtest())
+
+
+def _as_read(case):
+    """With its dividends worked in, once and for all."""
+    read = {name: rb.read_bars(bars, extra=["mood"]).copy() for name, bars in case.assets.items()}
+    for bars in read.values():
+        bars.attrs.pop("adjustment", None)
+    return case.on(read)
 
 
 def _names(market, chosen):
@@ -165,15 +221,17 @@ def the_order_of_assets_does_not_matter(case, folder):
         case = case.without("start", "end", "after")
     # Orders of one moment are made in the assets' order, each on what the last has left.
     free = {"commission": 0, "leverage": 4 * case.options.get("leverage", 1)}
+    free["band"] = case.options.get("band", 1e-9)  # or a sum's last digit may count as a change
     case = case.without("slippage", "order_fee", "unit_fee").on(case.assets, **free)
     result, turned = case.backtest(), case.on(dict(reversed(case.assets.items()))).backtest()
     assert_allclose(turned.equity, result.equity, rtol=1e-9)
+    assert_allclose(turned.book.sleeves["asked"][::-1], result.book.sleeves["asked"], atol=1e-9)
 
 
 def the_unit_of_money_does_not_matter(case, folder):
     unit = Dice(case.seed, 5).pick(2.0**-12, 2.0**9)
     assets = {
-        name: bars.assign(**{x: bars[x] * unit for x in PRICES if x in bars})
+        name: bars.assign(**{x: bars[x] * unit for x in (*PRICES, ADJUSTED) if x in bars})
         for name, bars in case.assets.items()
     }
     money = {x: y * unit for x, y in case.options.items() if x in ("cash", "order_fee", "unit_fee")}
@@ -213,13 +271,16 @@ def a_sweep_is_the_same_resumed(case, folder):
 def a_walk_forwards_windows_are_backtests(case, folder):
     options = {"train": 45, "test": 25, "rank": "total_return", "workers": 1}
     walk = case.call(rb.walk_forward, GRID, **options)
+    listings = walk.in_sample.market
+    delistings = listings.times[listings.last_rows[listings.delisted]]
     for window in walk.windows.itertuples():
         span = {"start": window.train_start, "end": window.train_end}
         if case.is_plain or pd.isna(window.period) or "shares" in case.options:
             continue
         trained = case.without("benchmark").backtest(period=window.period, **span)
         # Cut there, an asset that is about to come back may look delisted, and the reverse.
-        if len(trained.market.times) - trained.market.last_rows.min() == 1:
+        lasts = trained.market.times[trained.market.last_rows]
+        if (lasts == window.train_end).all() and window.train_end not in delistings:
             gained = trained.metrics["total_return"]
             if not ("rebalance" in case.options and "fill" in case.options):
                 assert window.in_sample == pytest.approx(gained, abs=1e-10)
@@ -239,6 +300,8 @@ def a_live_run_on_files_is_the_backtest(case, folder):
 
 
 def a_live_run_on_lines_is_the_backtest(case, folder):
+    case, dice = _as_read(case), Dice(case.seed, 8)
+    streams_inputs = dice.chance(0.5)
     # Lines have only offsets, so zones come from the history. It also sets the assets' order.
     history = {name: rb.read_bars(bars[:1]) for name, bars in case.assets.items()}
     starts = {bars.index[0].tz_localize(None).date() for bars in history.values()}
@@ -247,15 +310,38 @@ def a_live_run_on_lines_is_the_backtest(case, folder):
         history, case = {}, case.on(dict(sorted(case.assets.items(), key=lambda x: x[1].index[0])))
 
     def run(assets, inputs, **options):
+        end = max(bars.index[-1] for bars in assets.values())
+        streamed = {x: bars[:end] for x, bars in (inputs or {}).items() if streams_inputs}
         lines = [
             (time, line | {"symbol": name})
-            for name, bars in assets.items()
+            for name, bars in (streamed | assets).items()
             for time, line in zip(bars.index, lines_of(bars), strict=True)
         ]
-        text = text_of(line for _, line in sorted(lines, key=lambda pair: pair[0]))
-        rb.run_live(case.strategy, Lines(io.StringIO(text), history), id, inputs=inputs, **options)
+        lines = [line for _, line in sorted(lines, key=lambda pair: pair[0])]
+        source = Lines(io.StringIO(text_of(_with_forming_bars(lines, dice))), history)
+        rb.run_live(case.strategy, source, id, inputs=None if streamed else inputs, **options)
 
     _check_live(case, folder, run)
+
+
+def _with_forming_bars(lines, dice):
+    for line in lines:
+        if dice.chance(0.1):
+            yield line | {"close": 1.03 * line["close"], "closed": False}
+        yield line
+
+
+def a_live_run_looks_ahead_as_the_backtest_does(case, folder):
+    only_if(not case.is_plain)
+    name = next(iter(case.assets))
+    case = case.without("start", "end", "shares", *MEASURES, *RATES).on({name: case.assets[name]})
+    result, params, updates = case.backtest(move=0.03), _params(case), []
+    only_if(result.next_bar and result.bust_at is None)
+    bars, inputs = rb.read_bars(case.assets[name]), case.options.get("inputs")
+    only_if(not inputs or "stays at its last value" in result.next_bar.assumed)
+    feed, terms = rb.ReplayFeed(dataname=bars[-3:], history=bars[:-3]), case.without(*params)
+    rb.run_live(case.strategy, feed, updates.append, params=params, move=0.03, **terms.options)
+    assert updates[-1].outlook["sentence"] == result.next_bar.sentence
 
 
 def _check_live(case, folder, run):
@@ -265,7 +351,8 @@ def _check_live(case, folder, run):
     market, inputs = result.market, case.options.get("inputs")
     terms = case.without("inputs", *params).options
     options = {"params": params, "journal": folder / "run.db", "move": None, **terms}
-    for row in sorted(dice.between(75, len(market.times)) for _ in range(dice.between(0, 3))):
+    rows = len(market.times)
+    for row in sorted(dice.between(rows * 3 // 5, rows) for _ in range(dice.between(0, 3))):
         known = _bars_up_to(market, row)
         run({x: case.assets[x][:count] for x, count in known.items() if count}, inputs, **options)
     run(case.assets, inputs, **options)
@@ -316,14 +403,17 @@ def the_next_positions_are_taken(case, folder):
         low, high = max(order["low"] / last - 1, -0.04), min(order["high"] / last - 1, 0.04)
         # A stop is no order of the next close, and the others' costs may turn a small one round.
         is_simple = not any(word in order["action"] for word in ("(", "more", "some"))
-        if order["side"] is not None and low + 1e-5 < high and is_simple:
+        if pd.notna(order["side"]) and low + 1e-5 < high and is_simple:
             size = _orders_after(case, result, {name: (low + high) / 2}).get(name, 0.0)
             assert {1: "buy", -1: "sell", 0: ""}[np.sign(size)] == order["side"], name
 
 
 def _orders_after(case, result, moves):
     """The units that are ordered at the next close, which a bar that stays there then fills."""
-    coming = ComingBars(result.market.with_every_column(), 2)
+    market = result.market.with_every_column()
+    # A value that is missing now is taken to come back as it last was.
+    only_if(not any(x["mood"].isna().iloc[-1] for x in market.inputs.values()))
+    coming = ComingBars(market, 2)
     path = np.array([[[moves.get(name, 0.0), 0.0]] for name in coming.names])
     later = _continued(case, result, coming.after(path).bars)
     at_close = result.account.fill == "close"
@@ -355,24 +445,32 @@ def no_path_loses_more_than_is_proved(case, folder):
         case.backtest(),
         case.call(rb.stress, **shape, budget=3 if case.is_plain else 99),
     )
-
-    def loss(assets):
-        equity = _continued(case, result, assets).equity
-        return 1 - equity.iloc[-1] / equity[result.equity.index[-1]]
-
-    path = (
-        found.path
-        if isinstance(found.path, dict)
-        else dict.fromkeys(result.market.bars, found.path)
-    )
-    market = result.market.with_every_column() if case.is_plain else result.market
-    worst = {name: pd.concat([x, path.get(name)]) for name, x in market.bars.items()}
-    assert loss(worst) == pytest.approx(found.attained, abs=1e-12)
+    replayed = _loss_on(case, result, _with_path(result, found))
+    assert replayed == pytest.approx(found.attained, abs=1e-12)
     if found.proved is not None:
         assert found.attained <= found.proved
         coming = ComingBars(result.market, horizon)
         for each in random_paths(dice.rng, *Limits.of(coming, 0.03, gap, wick).ends, 6):
-            assert loss(coming.after(each).bars) <= found.proved
+            assert _loss_on(case, result, coming.after(each).bars) <= found.proved
+
+
+def a_replay_is_a_backtest(case, folder):
+    case = case.without(*MEASURES)
+    result = case.backtest()
+    days = (str(time.date()) for time in result.market.times[[-25, -15]])
+    found = case.call(rb.stress, replay=":".join(days))
+    assert _loss_on(case, result, _with_path(result, found)) == pytest.approx(found.attained, 1e-9)
+
+
+def _with_path(result, found):
+    market = result.market if result.rules else result.market.with_every_column()
+    path = found.path if isinstance(found.path, dict) else dict.fromkeys(market.bars, found.path)
+    return {name: pd.concat([bars, path.get(name)]) for name, bars in market.bars.items()}
+
+
+def _loss_on(case, result, assets):
+    equity = _continued(case, result, assets).equity
+    return 1 - equity.iloc[-1] / equity[result.equity.index[-1]]
 
 
 # Showing.

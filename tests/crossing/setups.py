@@ -47,8 +47,11 @@ def crossing(seed):
     signal = dice.pick(*strategies.SIGNALS)
     if dice.chance(0.2):
         parts = dice.sometimes(0.6, signal), dice.pick("market", "limit", "bracket")
-        strategy = strategies.plain_strategy(*parts)
         options.pop("leverage", None)
+        options |= _given(resample=dice.sometimes(0.15, "1M"))
+        if dice.chance(0.2):
+            parts, options["sizer"] = (parts[0], "sized"), ("PercentSizer", {"percents": 20})
+        strategy = strategies.plain_strategy(*parts)
     else:
         rule = dice.pick(*strategies.WEIGHTS, *strategies.ALLOCATIONS, *strategies.ENTRIES)
         parts = signal, rule, dice.sometimes(0.45, *strategies.STOPS)

@@ -86,7 +86,8 @@ class Plain(bt.Strategy):
     params = {"period": 4, "signal": None, "orders": "market"}
 
     def __init__(self):
-        self.signals = [self.signal_on(data) for data in self.datas]
+        self.assets = [data for data in self.datas if not data.resampling]
+        self.signals = [self.signal_on(data) for data in self.assets]
         self.working = {}
 
     def signal_on(self, data):
@@ -95,7 +96,7 @@ class Plain(bt.Strategy):
         return rb.FeatureIndicator(data, feature=SIGNALS[self.p.signal](self.p.period))
 
     def next(self):
-        for asset, (data, signal) in enumerate(zip(self.datas, self.signals, strict=True)):
+        for asset, (data, signal) in enumerate(zip(self.assets, self.signals, strict=True)):
             if any(order.alive() for order in self.working.get(asset, ())):
                 continue
             if signal[0] > 0 and not self.getposition(data):
@@ -110,7 +111,7 @@ class Plain(bt.Strategy):
             return self.buy_bracket(data, size, exectype=bt.Order.Market, **exits)
         if self.p.orders == "limit":
             return [self.buy(data, size, 0.999 * close, exectype=bt.Order.Limit)]
-        return [self.buy(data, size)]
+        return [self.buy(data, size if self.p.orders == "market" else None)]
 
 
 def plain_strategy(signal, orders):
