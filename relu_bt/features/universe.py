@@ -60,13 +60,22 @@ def evaluate_assets(
     return [tables[node].T for node in features]
 
 
+def by_row(features: Sequence[Node]) -> set[Node]:
+    """The parts that are worked out afresh on every row."""
+    found: set[Node] = set()
+    for node in walk(features):
+        if node.op.across_assets or not (node.op.registers or found.isdisjoint(node.inputs)):
+            found.add(node)
+    return found
+
+
 def _stages(features: Sequence[Node]) -> list[tuple[Pace, list[Node]]]:
     """The parts that are needed as whole tables, in groups that can be computed in one pass."""
     stages: dict[Node, tuple[int, Pace]] = {}
-    whole = dict.fromkeys(features)
+    whole, afresh = dict.fromkeys(features), by_row(features)
     for node in walk(features):
-        by_row = not node.op.registers and any(stages[x][1] for x in node.inputs)
-        pace = Pace.ACROSS if node.op.across_assets else Pace.ROWS if by_row else Pace.OWN_BARS
+        pace = Pace.ROWS if node in afresh else Pace.OWN_BARS
+        pace = Pace.ACROSS if node.op.across_assets else pace
         level = max(
             (stages[x][0] + (stages[x][1] != pace or pace is Pace.ACROSS) for x in node.inputs),
             default=0,

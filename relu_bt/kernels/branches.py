@@ -78,6 +78,7 @@ BAR = np.dtype(
         ("on_cash", float),  # the interest since the bar before
         ("on_debt", float),
         ("on_shorts", float),
+        ("trades", bool),  # else it is a row of other assets' bars
     ]
 )
 

@@ -140,7 +140,7 @@ def _read(branch: Record, sleeve: Record) -> None:
 
 @subroutine
 def _pass_bar(tree: Tree, bar: int, wicks: Floats, wish: Floats) -> None:
-    ledger, opening = tree.ledgers[0], 2 * bar + 1
+    opening = 2 * bar + 1
     for index in range(tree.terms[0]["count"]):
         branch = tree.branches[index]
         if tree.terms[0]["alone"]:
@@ -150,6 +150,18 @@ def _pass_bar(tree: Tree, bar: int, wicks: Floats, wish: Floats) -> None:
         low, high = move(tree, opening - 1, opening, branch["side"])
         put(branch["now"], branch["before"]["low"] + low, branch["before"]["high"] + high)
         exposure(tree, branch)  # which looks for ruin
+    if tree.bars[bar]["trades"]:
+        _trade_bar(tree, bar, wicks, wish)
+
+    parents = tree.terms[0]["count"]
+    for index in range(parents):
+        _margin_call(tree, index)
+    succeed(tree, parents)
+
+
+@subroutine
+def _trade_bar(tree: Tree, bar: int, wicks: Floats, wish: Floats) -> None:
+    ledger, opening = tree.ledgers[0], 2 * bar + 1
     if not ledger["at_close"]:
         _act(tree, bar, opening, wish)
 
@@ -160,14 +172,9 @@ def _pass_bar(tree: Tree, bar: int, wicks: Floats, wish: Floats) -> None:
         parents = succeed(tree, parents)
     for index in range(parents):
         to_close(tree, index, opening, wicks)
-    parents = succeed(tree, parents)
+    succeed(tree, parents)
     if ledger["at_close"]:
         _act(tree, bar, opening + 1, wish)
-
-    parents = tree.terms[0]["count"]
-    for index in range(parents):
-        _margin_call(tree, index)
-    succeed(tree, parents)
 
 
 @subroutine

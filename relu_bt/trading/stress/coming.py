@@ -9,20 +9,20 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from relu_bt.clock import wall_stamps
+from relu_bt.clock import Stamps, wall_stamps
 from relu_bt.errors import InputError, unknown
 from relu_bt.features.evaluation import evaluate
-from relu_bt.features.schedule import coming_stamps
+from relu_bt.features.schedule import RECENT_WEEKS, WEEK, coming_stamps
 from relu_bt.kernels.jit import Floats
 from relu_bt.prices.market import Market
-from relu_bt.prices.timeline import Timeline
+from relu_bt.prices.timeline import Rows, Timeline
 from relu_bt.proofs.moves import USUAL_MOVE
 from relu_bt.proofs.price_range import last_bar
 from relu_bt.proofs.scenario import price_fraction
 from relu_bt.proofs.unrolling import CHANGE, GAP, LOWER_WICK, PRICES, UPPER_WICK
 from relu_bt.trading.account import RATES, Account
 
-# A path is a table [asset, kind, bar] of these fractions. It leaves out the last ones that are 0.
+# A path is a table [asset, kind, row] of these fractions. It leaves out the last ones that are 0.
 KINDS = (CHANGE, GAP, UPPER_WICK, LOWER_WICK)
 MOST_NAMED = 5
 
@@ -31,7 +31,7 @@ Moves: TypeAlias = float | Mapping[str, float] | None
 
 @dataclass(frozen=True, eq=False)
 class ComingBars:
-    """So many bars after a market's last, for each of its assets that is still listed."""
+    """So many rows after a market's last. Each asset that is still listed keeps its calendar."""
 
     market: Market
     horizon: int
@@ -54,6 +54,32 @@ class ComingBars:
         return np.asarray(self.market.closes[-1, self.assets])
 
     @cached_property
+    def has_bar(self) -> NDArray[np.bool_]:
+        """[asset, row]: False at a time of the week at which lately only others have traded."""
+        wall, table = (
+            wall_stamps(self.market.times),
+            np.empty((len(self.assets), self.horizon), bool),
+        )
+        for has_bar, asset in zip(table, self.assets, strict=True):
+            first, last = wall[self.market.timeline.rows[asset][[0, -1]]]
+            weeks = np.arange(RECENT_WEEKS)[:, None] - (last - self._stamps) // WEEK
+            then = self._stamps - weeks * WEEK
+            rows = wall.searchsorted(then).clip(max=self.today)
+            seen = (wall[rows] == then) & (then >= first)
+            has_bar[:] = (seen & self.market.has_bar[rows, asset]).any(axis=0) | ~seen.any(axis=0)
+        return table | ~table.any(axis=0)
+
+    @cached_property
+    def latest_bars(self) -> Rows:
+        """[asset, row]: counts its coming bars from 0, and is -1 before the first."""
+        return self.has_bar.cumsum(axis=1) - 1
+
+    @cached_property
+    def past_bars(self) -> list[int]:
+        """How many each asset has had."""
+        return [len(self.market.bars[name]) for name in self.names]
+
+    @cached_property
     def without_opens(self) -> NDArray[np.bool_]:
         """The assets whose bars have never had an open, and so trade at their close."""
         return self._never_had("open")
@@ -69,7 +95,13 @@ class ComingBars:
     @cached_property
     def still(self) -> Market:
         """The market, if no price moves."""
-        return self.after(np.zeros((len(self.assets), 1, self.horizon)))
+        market = self.after(np.zeros((len(self.assets), 1, self.horizon)))
+        if (gone := market.delisted[self.assets]).any():
+            raise InputError(
+                f"By then {self.names[gone.argmax()]} will have had no bar for so long that it "
+                "counts as delisted. Give a horizon that reaches its next bar."
+            )
+        return market
 
     def prices(self, paths: Floats) -> Floats:
         """From [..., asset, kind, bar]: the open, high, low and close, each [..., asset, bar]."""
@@ -88,8 +120,9 @@ class ComingBars:
         bars, prices = dict(self.market.bars), self.prices(path)
         prices[0, self.without_opens] = prices[1:3, self.closes_only] = np.nan
         for asset, (name, times) in enumerate(self._times.items()):
+            has_bar = self.has_bar[asset]
             past = dict(zip(bars[name].columns, bars[name].to_numpy().T, strict=True))
-            new = last_bar(past) | dict(zip(PRICES, prices[:, asset], strict=True))
+            new = last_bar(past) | dict(zip(PRICES, prices[:, asset, has_bar], strict=True))
             table = np.empty((len(past), len(times)))
             for column, (label, values) in zip(table, past.items(), strict=True):
                 column[: len(values)], column[len(values) :] = values, new[label]
@@ -118,15 +151,21 @@ class ComingBars:
         return f"{words}; nothing is held in {which}, whose bars ended earlier"
 
     @cached_property
-    def _times(self) -> dict[str, pd.DatetimeIndex]:
-        """Of each asset's bars, old and new. It keeps its own time of day."""
-        wall = wall_stamps(self.market.times)
+    def _stamps(self) -> Stamps:
+        """Of the coming rows, on the market's wall clock."""
+        wall = wall_stamps(self.market.times)[self.market.has_bar[:, self.assets].any(axis=1)]
         for _ in range(self.horizon):
             wall = np.append(wall, coming_stamps(wall, last_only=True))
-        times = {}
-        for name, row in zip(self.names, self.market.last_rows[self.assets], strict=True):
+        return wall[-self.horizon :]
+
+    @cached_property
+    def _times(self) -> dict[str, pd.DatetimeIndex]:
+        """Of each asset's bars, old and new. It keeps its own time of day."""
+        wall, times = wall_stamps(self.market.times), {}
+        last_rows = self.market.last_rows[self.assets]
+        for name, row, has_bar in zip(self.names, last_rows, self.has_bar, strict=True):
             old = pd.DatetimeIndex(self.market.bars[name].index)
-            stamps = wall[-self.horizon :] + (wall_stamps(old[-1:]) - wall[row])
+            stamps = self._stamps[has_bar] + (wall_stamps(old[-1:]) - wall[row])
             new = pd.DatetimeIndex(stamps.view("M8[us]"), name=old.name)
             times[name] = old.append(new.tz_localize(old.tz, True, "shift_forward"))
         return times  # type: ignore[return-value]
@@ -136,8 +175,11 @@ class ComingBars:
         past = {name: pd.DatetimeIndex(bars.index) for name, bars in self.market.bars.items()}
         timeline = Timeline.of(past | self._times)
         rows = self.today + 1 + np.arange(self.horizon)
-        even = all(np.array_equal(timeline.rows[x][-self.horizon :], rows) for x in self.assets)
-        if not (even and timeline.times.is_unique):
+        in_step = all(
+            np.array_equal(timeline.rows[asset][past:], rows[has_bar])
+            for asset, past, has_bar in zip(self.assets, self.past_bars, self.has_bar, strict=True)
+        )
+        if not (in_step and timeline.times.is_unique):
             raise InputError(
                 "The times of the coming bars cannot be told from these. Give the assets bars "
                 "that start and end together, in UTC if they trade around the clock."
@@ -177,6 +219,7 @@ class Limits:
         high = np.empty((len(self.moves), len(KINDS), self.coming.horizon))
         high[:, 0], high[:, 1], high[:, 2:] = self.moves[:, None], self.gap, self.wick
         high[self.coming.without_opens, 1] = high[self.coming.closes_only, 2:] = 0.0
+        high *= self.coming.has_bar[:, None]
         ends = np.array([0.0 - high, high])
         ends[0, :, 2:] = 0.0
         return np.ascontiguousarray(ends[:, :, : 4 if self.wick else 2 if self.gap else 1])
@@ -196,4 +239,7 @@ class Limits:
             wicks = self.ends[1, self.coming.without_opens, 2:].any()
             lacks = ", with no gap" + (reach if wicks else " or wick")
             parts.append(f"a bar without an open trades at its close{lacks}")
-        return "; ".join([*parts, self.coming.in_words(), "bars come at the times of recent weeks"])
+        times = "bars come at the times of recent weeks"
+        if not self.coming.has_bar.all():
+            times += ", and an asset stands still while its market is closed"
+        return "; ".join([*parts, self.coming.in_words(), times])

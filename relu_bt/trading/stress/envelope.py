@@ -53,9 +53,8 @@ def _one_pass(today: Today, limits: Limits, weights: Floats, ceilings: Floats) -
     sleeves, ledger = today.book.sleeves, today.book.ledger
     slippage, leverage, stops = ledger["slippage"], ledger["leverage"], bool(ledger["has_stops"])
     targets, trades = _targets(today, weights)
-    to_trade, to_close = _reaches(today, limits)
+    reaches = _reaches(today, limits)
     shorts = (sleeves["size"] < 0) | (sleeves["weight"] < 0) | (weights[..., 0] < 0).any(axis=1)
-    falls = [np.where(shorts, reach.up, reach.down) for reach in (to_trade, to_close)]
     cheapest = sleeves["close"] * (1 - limits.gap) * (1 - limits.wick)
 
     held = abs(sleeves["size"]) * sleeves["close"] / today.equity
@@ -64,6 +63,9 @@ def _one_pass(today: Today, limits: Limits, weights: Floats, ceilings: Floats) -
     equity, losses = np.empty((len(trades), 2)), np.empty(len(trades))
     interest, lacks_cash, called = 0.0, False, False
     for bar, (on_cash, on_debt, on_shorts) in enumerate(today.rates.T):
+        has_bar = today.coming.has_bar[:, bar]
+        to_trade, to_close = (_Reach(up * has_bar, down * has_bar) for up, down in reaches)
+        falls = [np.where(shorts, reach.up, reach.down) for reach in (to_trade, to_close)]
         # Longs alone are worth the equity and the debt, at most.
         most = max(min(most, ceilings[bar]), 0.0)
         gross = min(held.sum(), most + debt)

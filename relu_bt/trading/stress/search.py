@@ -12,9 +12,10 @@ from relu_bt.kernels.least_gain import least_gains
 from relu_bt.kernels.simplex import Tableau
 from relu_bt.relaxation.planes import Planes
 from relu_bt.relaxation.program import Ints
+from relu_bt.trading.stress.enclosures import Forced
 from relu_bt.trading.stress.envelope import Envelope
 from relu_bt.trading.stress.today import Today
-from relu_bt.trading.stress.wishes import AssetWishes, Forced
+from relu_bt.trading.stress.wishes import AssetWishes
 
 ROUNDING = 1e-9  # of the loss and the money at stake: far more than the kernel's can add up to
 INSIDE = 1e-7  # of a price: how far a path that is tried keeps from a switch, and from ties
@@ -65,6 +66,7 @@ class SleeveSearch:
         terms, bars = np.zeros(1, TERMS), np.zeros(horizon, BAR)
         terms["alone"], terms["equity"] = self._alone, today.equity
         bars["scale"], bars["period"] = today.at_trades("scale"), today.at_trades("period")
+        bars["trades"] = today.coming.has_bar[asset]
         bars["on_cash"], bars["on_debt"], bars["on_shorts"] = today.rates
         if envelope:
             terms["may_lack_cash"] = envelope.may_lack_cash

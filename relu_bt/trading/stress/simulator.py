@@ -27,19 +27,21 @@ class Simulator:
         self.met_fault = False
         remembering = [node for node in self._nodes if node.op.registers]
         primed = [self._primed(remembering, asset) for asset in range(len(today.columns))]
-        self._states = {x: np.array([states[x] for states in primed]) for x in remembering}
+        self._states = {x: np.array([own[x][0] for own in primed]) for x in remembering}
+        self._last = {x: np.array([own[x][1] for own in primed]) for x in remembering}
         cells = sum(states.size for states in self._states.values())
         cells += len(primed) * today.coming.horizon * (len(self._nodes) + 8)
         self._batch = max(CELLS // cells, 1)
 
-    def _primed(self, remembering: list[Feature], asset: int) -> dict[Feature, Floats]:
-        today, past = self._today, slice(-self._today.coming.horizon)
-        given = {x: own[asset][past] for x, own in today.parts.items() if not x.op.registers}
-        states = {x: x.op.new_state() for x in walk(remembering, given) if x not in given}
-        read = {name: values[past] for name, values in today.columns[asset].items()}
+    def _primed(self, nodes: list[Feature], asset: int) -> dict[Feature, tuple[Floats, float]]:
+        """The state of each after today's close, and its value."""
+        today, past = self._today, self._today.coming.past_bars[asset]
+        given = {x: own[asset][:past] for x, own in today.parts.items() if not x.op.registers}
+        states = {x: x.op.new_state() for x in walk(nodes, given) if x not in given}
+        read = {name: values[:past] for name, values in today.columns[asset].items()}
         parts = {part.key: values for part, values in given.items()}
-        run_in_blocks((), list(states.items()), read, parts, (0, len(read["close"])))
-        return states
+        found = run_in_blocks(nodes, list(states.items()), read, parts, (0, past))
+        return {x: (states[x], values[-1]) for x, values in zip(nodes, found, strict=True)}
 
     def losses(self, paths: Floats) -> Floats:
         """Of each path, as a fraction of today's equity. NaN where the strategy has a fault."""
@@ -52,8 +54,9 @@ class Simulator:
         today, count = self._today, len(paths)
         assets, horizon = len(today.columns), today.coming.horizon
         prices = np.ascontiguousarray(today.coming.prices(paths).swapaxes(1, 2))
+        found = self._features(dict(zip(PRICES, prices, strict=True)))
+        np.copyto(prices[0], np.nan, where=~today.coming.has_bar[:, None])
         prices = prices.reshape(len(PRICES), assets, -1)
-        found = self._features(dict(zip(PRICES, prices, strict=True)), count)
 
         def each(table: Floats) -> Floats:
             return np.tile(table, count) if table.shape[1] == horizon else table
@@ -77,25 +80,51 @@ class Simulator:
         )
         return values
 
-    def _features(self, prices: dict[str, Floats], count: int) -> dict[Feature, Floats]:
-        """Tables with a line for each asset, along which the paths lie end to end."""
-        today, horizon, shape = self._today, self._today.coming.horizon, prices["close"].shape
-        starts = np.arange(0, prices["close"].size, horizon)
+    def _features(self, prices: dict[str, Floats]) -> dict[Feature, Floats]:
+        """From [asset, path, row], tables in which each asset's paths lie end to end."""
+        coming, shape = self._today.coming, prices["close"].shape
         tables: dict[Feature, Floats] = {}
         for node in self._nodes:
-            op, inputs = node.op, [tables[x].ravel() for x in node.inputs]
-            tables[node] = out = np.empty(shape)
+            op, inputs, out = node.op, [tables[x] for x in node.inputs], np.empty(shape)
             if isinstance(op, Column):
-                held = [own[op.column][-horizon:] for own in today.columns]
-                inputs = [
-                    (prices[op.column] if op.column in prices else np.tile(held, count)).ravel()
-                ]
+                inputs = [self._column(op.column, prices)]
             if op.across_assets:
-                op.run(tables[node.inputs[0]], out)
+                op.run(inputs[0].reshape(shape[0], -1), out.reshape(shape[0], -1))
             elif op.registers:
-                states = self._states[node].repeat(count, axis=0)
-                each = on_each_asset(op.run, len(inputs))
-                each(states, starts, starts + horizon, *inputs, out.ravel())
+                starts = np.arange(0, out.size, coming.horizon)
+                stops = starts + coming.has_bar.sum(axis=1).repeat(shape[1])
+                own = [self._own_bars(x).ravel() for x in inputs]
+                states = self._states[node].repeat(shape[1], axis=0)
+                on_each_asset(op.run, len(own))(states, starts, stops, *own, out.ravel())
+                out = self._on_rows(out, self._last[node])
             else:
-                op.run(op.new_state(), *inputs, out.ravel())
-        return tables
+                op.run(op.new_state(), *(x.ravel() for x in inputs), out.ravel())
+            tables[node] = out
+        return {node: table.reshape(shape[0], -1) for node, table in tables.items()}
+
+    def _column(self, name: str, prices: dict[str, Floats]) -> Floats:
+        coming = self._today.coming
+        pairs = list(zip(self._today.columns, coming.past_bars, strict=True))
+        if name in prices:
+            last = np.array([own[name][past - 1] for own, past in pairs])
+            return self._on_rows(self._own_bars(prices[name]), last)
+        held = [
+            own[name][past + x] for (own, past), x in zip(pairs, coming.latest_bars, strict=True)
+        ]
+        return np.array(held)[:, None].repeat(prices["close"].shape[1], axis=1)
+
+    def _own_bars(self, table: Floats) -> Floats:
+        """With each asset's bars moved to the front of its paths."""
+        has_bar = self._today.coming.has_bar
+        if has_bar.all():
+            return table
+        order = np.argsort(~has_bar, axis=1, kind="stable")
+        return np.take_along_axis(table, order[:, None], axis=2)
+
+    def _on_rows(self, own: Floats, last: Floats) -> Floats:
+        """The way back. Between its bars an asset keeps its value, which is at first `last`."""
+        coming = self._today.coming
+        if coming.has_bar.all():
+            return own
+        latest = coming.latest_bars[:, None]
+        return np.where(latest < 0, last[:, None, None], np.take_along_axis(own, latest, axis=2))

@@ -156,7 +156,8 @@ class Tester:
         attained = float(1 - run.equity[-1] / run.equity[today])
         converged = worst.proved is not None and is_tight(worst.proved, attained, self.tolerance)
         reasons = worst.reasons or ("no path was found that comes nearer to the bound",)
-        paths = {name: market.bars[name].iloc[-coming.horizon :].copy() for name in coming.names}
+        pasts = zip(coming.names, coming.past_bars, strict=True)
+        paths = {name: market.bars[name].iloc[past:].copy() for name, past in pasts}
         fills = run.fills[run.fills["bar"] > today]
         return Stress(
             self.name,
@@ -173,7 +174,7 @@ class Tester:
             pd.DataFrame(market.closes[today:, coming.assets], market.times[today:], coming.names),
             equity,
             logged_table(market, fills, "size", "price", "commission", "slippage"),
-            self._held((1 - limits.moves) ** coming.horizon),
+            self._held((1 - limits.moves) ** coming.has_bar.sum(axis=1)),
             self._bootstrap,
             None if worst.proved is None else partial(self._grid, limits, worst),
         )

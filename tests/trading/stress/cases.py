@@ -27,6 +27,7 @@ WEIGHTS = [
     F.where(F.weekday > 2, 1, 0),
 ]
 ALLOCATIONS = [F.normalized(F.rank(R.sum(2)) <= 2), F.normalized(R - F.across(R).mean())]
+ALLOCATIONS += [0.3 * (F.rank(R) < F.rank(R).mean(2)), 0.3 * (F.rank(F.rank(R) + F.high) == 2)]
 STOPS = [
     rb.Stops(loss=0.02),
     rb.Stops(trail=0.025),
@@ -116,7 +117,19 @@ def random_paths(rng, low, high, count):
     return low + (high - low) * rng.uniform(-0.5, 1.5, (count, *low.shape)).clip(0, 1)
 
 
-def random_case(seed, assets=1):
+def on_calendars(bars, seed):
+    """Every day, Monday to Friday and Sunday to Thursday, up to any day of the week."""
+    end = pd.Timestamp("2021-03-01") + pd.Timedelta(days=seed % 7)
+    weeks = np.roll(["1111111", "1111100", "1111001"], seed)
+    weeks[weeks == "1111111"] = "1111111" if seed % 2 else "1111100"
+    days = [pd.bdate_range("2020-10-01", end, freq="C", weekmask=week) for week in weeks]
+    return {
+        name: own.set_axis(times[-len(own) :].rename("time"))
+        for (name, own), times in zip(bars.items(), days, strict=True)
+    }
+
+
+def random_case(seed, assets=1, calendars=False):
     rng = np.random.default_rng([seed, assets])
 
     def sometimes(chance, *values, otherwise=None):
@@ -130,8 +143,9 @@ def random_case(seed, assets=1):
             0.5, {"short_entry": R > 0.012}, otherwise={}
         )
         kind = strategy(entries=entries, stops=stops)
-    elif assets > 1 and rng.random() < 0.35:
-        kind = strategy(allocation=sometimes(1, *ALLOCATIONS) * leverage, stops=stops)
+    elif assets > 1 and rng.random() < (0.6 if calendars else 0.35):
+        allocation = sometimes(1, *ALLOCATIONS[: 3 + opens if calendars else 2])
+        kind = strategy(allocation=allocation * leverage, stops=stops)
     else:
         kind = strategy(sometimes(1, *weights) * leverage, stops=stops)
     options = {
@@ -152,6 +166,7 @@ def random_case(seed, assets=1):
         f"a{i}": prices(5 * (seed * assets + i) + seed % 5, opens=opens or i > 0)
         for i in range(assets)
     }
+    bars = on_calendars(bars, seed) if calendars else bars
     move = {name: 0.02 + 0.015 * i for i, name in enumerate(bars)} if assets > 1 else 0.04
     return Case(
         kind,

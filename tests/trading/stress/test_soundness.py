@@ -20,6 +20,7 @@ from tests.trading.stress.cases import WEIGHTS, Case, R, prices, random_case, ra
 ROUNDS = int(os.environ.get("SOUNDNESS_ROUNDS", 12))
 CASES = [(seed, 1) for seed in range(ROUNDS)] + [(seed, 3) for seed in range(ROUNDS // 2)]
 CASES += [(46, 1), (207, 1)]  # ruin with no tolerance; nothing but interest, to the last bit
+CASES += [(seed, 3, "calendars") for seed in range(ROUNDS)]
 
 
 def worst_excess(case, boxes=6, budget=60):
@@ -44,9 +45,10 @@ def worst_excess(case, boxes=6, budget=60):
     return excess
 
 
-@pytest.mark.parametrize(("seed", "assets"), CASES)
-def test_no_path_loses_more_than_is_proved(seed, assets):
-    case, rng = random_case(seed, assets), np.random.default_rng(seed)
+@pytest.mark.parametrize("terms", CASES, ids=str)
+def test_no_path_loses_more_than_is_proved(terms):
+    seed, assets = terms[:2]
+    case, rng = random_case(*terms), np.random.default_rng(seed)
     found = case.stress(budget=300)
     paths = np.concatenate([case.corners(), random_paths(rng, *case.limits.ends, 2_000)])
     losses = case.simulator.losses(paths)
@@ -56,7 +58,9 @@ def test_no_path_loses_more_than_is_proved(seed, assets):
 
     # The simulator stands in for the backtest above, so it must be the same thing.
     market = case.today.coming.after(paths[-1])
-    path = {name: bars[-case.horizon :] for name, bars in market.bars.items()}
+    path = {
+        name: bars[len(case.today.coming.market.bars[name]) :] for name, bars in market.bars.items()
+    }
     path = path if assets > 1 else path.popitem()[1]
     engine = "compiled" if seed % 4 else "cerebro"
     assert case.backtest_loss(path, engine) == pytest.approx(losses[-1], abs=1e-12)

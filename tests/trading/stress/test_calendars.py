@@ -1,0 +1,77 @@
+"""In a book, each asset's coming bars keep to its own days."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import relu_bt as rb
+from relu_bt import features as F
+from tests.trading.stress.cases import prices, strategy
+
+HOLD = strategy(F.close * 0 + 1)
+
+
+def book(end="2021-06-04", **weeks):
+    """To a Friday."""
+    weeks = weeks or {"stock": "1111100", "coin": "1111111"}
+    found = {}
+    for seed, (name, week) in enumerate(weeks.items()):
+        days = pd.bdate_range("2020-06-01", end, freq="C", weekmask=week, name="time")
+        found[name] = prices(seed, len(days)).set_axis(days)
+    return found
+
+
+def days_of(result):
+    return {name: " ".join(bars.index.strftime("%a")) for name, bars in result.path.items()}
+
+
+def test_each_asset_has_bars_on_its_own_days():
+    bars = book("2021-06-03", newyork="1111100", riyadh="1111001")
+    found = rb.stress(HOLD, bars, move=0.03, horizon=4)
+    assert days_of(found) == {"newyork": "Fri Mon Tue", "riyadh": "Sun Mon Tue"}
+    assert found.buy_and_hold == pytest.approx(1 - 0.97**3)
+    assert "while its market is closed" in found.assumed
+
+
+def test_a_holiday_or_a_new_listing_is_no_calendar():
+    bars = book(old="1111100", new="1111100")
+    bars = {"old": bars["old"].drop(pd.Timestamp("2021-05-31")), "new": bars["new"][-3:]}
+    found = rb.stress(HOLD, bars, move=0.03, horizon=2)
+    assert days_of(found) == {"old": "Mon Tue", "new": "Mon Tue"}
+
+
+def test_over_a_weekend_only_the_coin_can_lose():
+    bars = book()
+    held = rb.backtest(HOLD, bars, engine="compiled").positions["coin"].iloc[-1]
+    found = rb.stress(HOLD, bars, move=0.03, horizon=2)
+    worst = held * bars["coin"].close.iloc[-1] * (1 - 0.97**2)
+    assert found.attained_amount == pytest.approx(worst)
+    assert worst <= found.proved_amount < 1.01 * worst
+
+    closes = bars["coin"].close
+    weekends = (closes / closes.shift(2) - 1)[closes.index.day_of_week == 6]
+    assert found.bootstrap == pytest.approx(-weekends.min() * worst / (1 - 0.97**2) / found.value)
+
+
+def test_a_stocks_monday_follows_its_friday():
+    tuesdays = strategy((F.weekday == 0) & (F.weekday.lag() == 4))
+    found = rb.stress(tuesdays, book(), move=0.03, horizon=4, commission=0)
+    assert found.attained == pytest.approx(0.03 / 2)
+    assert found.attained <= found.proved < 1.01 * found.attained
+
+
+@pytest.mark.parametrize("last", ["2021-03-07", "2021-03-10", "2021-03-11"])
+def test_a_replay_loses_no_move_to_a_closed_market(last):
+    bars = book()
+    found = rb.stress(HOLD, bars, replay=("2021-03-03", last))
+    for name, path in found.path.items():
+        past = bars[name].close
+        growth = past[:last].iloc[-1] / past["2021-03-02"]
+        assert path.close.iloc[-1] / past.iloc[-1] == pytest.approx(growth)
+    assert np.all(found.path["stock"].index.day_of_week < 5)
+
+
+def test_an_absence_that_would_count_as_delisting_is_refused():
+    bars = book()
+    with pytest.raises(rb.InputError, match="stock will have had no bar for so long"):
+        rb.stress(HOLD, bars | {"stock": bars["stock"][:-1]}, move=0.03, horizon=2)
