@@ -79,6 +79,7 @@ def bounds(
     from relu_bt.models.network import Network
     from relu_bt.plugin.catalog import rules_of
     from relu_bt.plugin.setup import Setup
+    from relu_bt.prices.market import Market
     from relu_bt.proofs.signal_outlook import Outlook, outlook
     from relu_bt.times import bar_seconds, require_bar_length
     from relu_bt.trading.next_bar import next_bar
@@ -99,7 +100,7 @@ def bounds(
         signal, level, length = rules.signal, 0.0, rules.bar_seconds
         shown = params | ({"model": model.name} if model else {})
         subject = ", ".join([name, *(f"{key}={value}" for key, value in shown.items())])
-    market = options.market_of([prices], reading).until(end)
+    market = Market.of(reading.bars(prices)).until(end)
     market = market.with_inputs(options.inputs_of(inputs, reading)).with_columns([signal])
     (bars,) = market.bars.values()
     require_bar_length(length, bar_seconds(bars.index), prices)

@@ -2,9 +2,9 @@
 
 import json
 import os
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -13,16 +13,13 @@ from relu_bt.errors import InputError
 from relu_bt.files import REPORT, check_replaceable
 from relu_bt.notes import note, printable
 
-if TYPE_CHECKING:
-    from relu_bt.prices.market import Market
-
 
 def fraction(text: str | float) -> float:
     """0.03 or 3%."""
     number = str(text).strip()
     try:
         return float(Decimal(number[:-1]) / 100 if number.endswith("%") else Decimal(number))
-    except (InvalidOperation, ValueError):
+    except (ArithmeticError, ValueError):
         raise typer.BadParameter(f"{text!r} is not a fraction such as 0.03 or 3%.") from None
 
 
@@ -153,12 +150,6 @@ def strategy_params(
 
 def inputs_of(items: list[str] | None, reading: Reading) -> dict[str, Any]:
     return {name: reading.other_bars(file) for name, file in pairs(items, "--input").items()}
-
-
-def market_of(prices: list[str], reading: Reading) -> "Market":
-    from relu_bt.prices.market import Market
-
-    return Market.of([reading.bars(source) for source in prices])
 
 
 def check_report(report: Path | None) -> None:

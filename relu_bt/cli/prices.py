@@ -85,10 +85,10 @@ class Reading:
         options = asdict(self) | {"splits": ",".join(self.splits or ())}
         return {name: value for name, value in options.items() if name != without}
 
-    def bars(self, source: str, extra: Iterable[str] = ()) -> "pd.DataFrame":
+    def bars(self, source: str) -> "pd.DataFrame":
         from relu_bt.prices.reader import read_bars
 
-        return read_bars(source, extra=extra, **self._options())
+        return read_bars(source, **self._options())
 
     def universe(
         self, sources: Sequence[str], extra: Iterable[str] = ()
@@ -113,10 +113,10 @@ class Reading:
     def other(self, read: Callable[["Reading", str], Read], text: str) -> Read:
         """A second file, such as a benchmark, with any options of its own: "a.csv --symbol SPY".
 
-        It shares the first file's options, but for `--columns` and `--symbol`.
+        It shares the first file's options, but for `--columns`, `--symbol` and `--split`.
         """
         source, flags = file_and_flags(text)
-        reading = replace(replace(self, columns=None, symbol=None), **_parsed(flags))
+        reading = replace(replace(self, columns=None, symbol=None, splits=None), **_parsed(flags))
         try:
             return read(reading, source)
         except InputError as error:

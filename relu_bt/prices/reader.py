@@ -66,7 +66,7 @@ def ready_bars(source: Source, adjusted: bool, options: Options) -> pd.DataFrame
     if any(name != str(name).lower() or role_of(name) in SCALES for name in names[5:]):
         return None
     values = source.to_numpy().T
-    opens, high, low, close = values[:4]
+    high, low, close = values[1:4]
     # The index remembers its two answers, and NaT fails the first.
     is_tidy = times.is_monotonic_increasing and times.is_unique and not np.isnan(close).any()
     is_tidy &= bool(np.count_nonzero(high < low) <= max(1, len(times) / 2))
@@ -75,7 +75,7 @@ def ready_bars(source: Source, adjusted: bool, options: Options) -> pd.DataFrame
     if "source" not in source.attrs:  # one that has it was checked when it was read
         from relu_bt.prices.reading.scales import split_like
 
-        if adjusted and split_like(opens, close, times):
+        if adjusted and split_like(values[:5], times):
             return None
         source = source.copy(deep=False)
         source.attrs["source"] = "DataFrame"

@@ -27,6 +27,8 @@ _PAID_IN = (
     r"(amount)?"
 )
 _NET = rf"(net|external)?({_PAID_IN}((and|or)?{_PAID_OUT})?|(cash)?(flows?|transfers?))"
+# These move the equity too, and are returns.
+_EARNED = "pnl|pl$|profit|gain|loss|return|change|income|interest|div|fee|commission|reali[sz]ed"
 
 
 def without_flows(account: Any, flows: Flows) -> tuple[Any, str]:
@@ -42,11 +44,14 @@ def without_flows(account: Any, flows: Flows) -> tuple[Any, str]:
         return equity, ""
     columns: dict[Any, Floats] = {}
     if flows is None or isinstance(flows, str):
-        if not (chosen := _columns(account, flows)):
-            return equity, ""
+        chosen = _columns(account, flows)
         minus = [_key(each) for each in (flows or "").split(",") if each.strip().startswith("-")]
         columns = {name: _signed(name, _column(account, name), minus) for name in chosen}
         amounts = sum(columns.values())
+        if flows is None and not _is_fund(account):
+            _check_others(account, equity, columns)
+        if not chosen:
+            return equity, ""
         source = f" in {' and '.join(map(repr, chosen))}"
     else:
         amounts, source = _at_bars(flows, equity), ""
@@ -79,16 +84,26 @@ def _others(account: Any) -> Any:
     return others if hasattr(others, "read") else None
 
 
-def _columns(account: Any, name: str | None) -> list[Any]:
+def _names(account: Any) -> dict[str, Any]:
     own = list(account.columns) if isinstance(account, pd.DataFrame) else []
-    known = {_key(each): each for each in [*getattr(_others(account), "names", ()), *own]}
+    return {_key(each): each for each in [*getattr(_others(account), "names", ()), *own]}
+
+
+def _is_fund(account: Any) -> bool:
+    """Bars with highs are a fund's prices, whose flows are other people's."""
+    own = account.columns if isinstance(account, pd.DataFrame) else ()
+    return any(_key(name) == "high" and account[name].notna().any() for name in own)
+
+
+def _columns(account: Any, name: str | None) -> list[Any]:
+    known = _names(account)
     if name is not None:
         for each in name.split(","):
             if _key(each) not in known:
                 raise unknown("column of flows", each, map(str, known.values()))
         return [known[_key(each)] for each in name.split(",")]
-    if "high" in known and account[known["high"]].notna().any():
-        return []  # a fund's prices, whose flows are other people's
+    if _is_fund(account):
+        return []
     found = [each for key, each in known.items() if re.fullmatch(f"{_NET}|{_PAID_OUT}", key)]
     paid_out = [each for each in found if re.fullmatch(_PAID_OUT, _key(each))]
     if len(found) - len(paid_out) > 1 or len(paid_out) > 1:
@@ -144,6 +159,51 @@ def _funded(levels: Floats, amounts: Floats) -> tuple[Any, Floats, Floats]:
     rows = np.flatnonzero(np.isfinite(levels) & (np.cumsum(np.nan_to_num(levels) != 0) > 0))
     paid = np.bincount(rows.searchsorted(np.arange(len(levels))), amounts, len(rows) + 1)
     return rows, levels[rows], paid[1 : len(rows)].astype(np.float64)
+
+
+def _check_others(account: Any, equity: Any, known: dict[Any, Floats]) -> None:
+    """Refuses a column of another name, if its amounts are those by which the equity jumps."""
+    for key, name in _names(account).items():
+        if name in known or key in _EQUITY or re.search(_EARNED, key):
+            continue
+        try:
+            written, column = floats(equity, "equity"), _column(account, name)
+            _, levels, paid = _funded(written, sum(known.values(), np.zeros(len(written))))
+            steps = pd.Series(column).ffill().fillna(0).diff().to_numpy()
+            own, added = (_funded(written, _signed("", x))[2] for x in (column, steps))
+        except InputError:
+            continue
+        for sign, amounts in ("", own), ("-", -own):
+            if _explains(amounts, levels, paid):
+                raise InputError(
+                    f"The equity jumps by the amounts in column {name!r}. If they are deposits or "
+                    f"withdrawals, give --flows {','.join([*map(str, known), sign + str(name)])!r} "
+                    "(flows=). If they are gains, give --no-flows (flows=False)."
+                )
+        if _explains(added, levels, paid) or _explains(-added, levels, paid):
+            raise InputError(
+                f"The equity jumps when column {name!r} does, and by as much. If that is a running "
+                "total of deposits, give each bar's own in a column named Deposits. If not, give "
+                "--no-flows (flows=False)."
+            )
+
+
+def _explains(amounts: Floats, levels: Floats, paid: Floats) -> bool:
+    """Whether `amounts` are much larger than the equity's other moves, and it moves by them."""
+    at, gains = (amounts != 0) & (levels[:-1] > 0), np.diff(levels) - paid
+    moved = (np.abs(gains - amounts) > 0.015) & (levels[:-1] > 0)  # by more than rounded cents
+    # A column of profits leaves nothing else to move the equity, or has both signs on most bars.
+    if (
+        not at.any()
+        or moved.sum() < 3
+        or (at.mean() > 0.5 and 0.1 < np.mean(amounts[at] > 0) < 0.9)
+    ):
+        return False
+    with np.errstate(all="ignore"):
+        shares, returns = amounts / levels[:-1], gains / levels[:-1]
+        usual = 1.48 * np.median(np.abs(returns - shares)[moved])
+        size, whole, left = (np.linalg.norm(x[at]) for x in (shares, returns, returns - shares))
+    return bool(size > usual * max(4, 1.5 * at.sum() ** 0.5) and left < 0.6 * whole)
 
 
 def _is_wilder(growth: Floats, other: Floats) -> bool:

@@ -85,9 +85,43 @@ def test_a_bar_that_traded_down_by_half_loads():
     assert_same_returns(read(crash.to_csv()), crash)
 
 
-def test_short_and_wild_series_load():
-    for bars in split(NASDAQ, 4)["2017-05-25":"2017-06-06"], random_bars(2000, volatility=0.25):
+@pytest.mark.parametrize(("ratio", "text"), [(1.2, "1.2"), (1.25, "1.25"), (4 / 3, "4/3")])
+def test_a_small_split_is_told_from_a_crash_by_its_quiet_bar(ratio, text):
+    fallen = split(NASDAQ, ratio)
+    with pytest.raises(InputError, match=f"--split 2017-06-01={text} ") as refusal:
+        read(fallen.to_csv())
+    assert_same_returns(read(fallen.to_csv(), splits=suggestions(refusal)[0]), NASDAQ)
+    busy, wide, locked = fallen.copy(), fallen.copy(), fallen.copy()
+    busy.loc["2017-06-01", "volume"] *= 3
+    wide.loc["2017-06-01", "low"] *= 0.97
+    locked.loc["2017-06-01", PRICES] = NASDAQ.close["2017-05-31"] / ratio
+    for bars in busy, wide, locked, fallen[PRICES], fallen[["close"]]:
         assert_same_returns(read(bars.to_csv()), bars)
+
+
+@pytest.mark.parametrize(("ratio", "columns"), [(4, ["close"]), (1.25, [*PRICES, "volume"])])
+def test_a_week_of_bars_shows_a_split(ratio, columns):
+    with pytest.raises(InputError, match=f"--split 2017-06-06={ratio} "):
+        read(split(NASDAQ, ratio, "2017-06-06")["2017-06-01":"2017-06-07"][columns].to_csv())
+
+
+def test_a_small_marked_split_is_applied_where_it_shows_and_asked_about_where_it_cannot():
+    def marked(bars, ratio, name="Split"):
+        return bars.assign(**{name: np.where(bars.index == "2017-06-01", ratio, 0)}).to_csv()
+
+    short = NASDAQ["2017-05-31":"2017-06-02"]
+    for bars in short, split(short, 1.25):
+        assert_same_returns(read(marked(bars, 1.25)), short)
+    with pytest.raises(InputError, match=r"too small to tell.* --split 2017-06-01=1.01 "):
+        read(file := marked(split(NASDAQ, 1.01), 1.01))
+    assert_same_returns(read(file, splits="2017-06-01=1.01"), NASDAQ)
+    assert_same_returns(read(marked(NASDAQ, 1.01), splits="2017-06-01=1"), NASDAQ)
+    assert_same_returns(read(marked(NASDAQ, 1.01, "Stock Splits")), NASDAQ)
+
+
+def test_wild_series_load():
+    wild = random_bars(2000, volatility=0.25)
+    assert_same_returns(read(wild.to_csv()), wild)
     for name in "nasdaq", "sp500", "wti":
         assert_same_returns(read(rb.sample(name).to_csv()), rb.sample(name))
 
@@ -118,7 +152,10 @@ def test_a_factor_pays_dividends_too_small_for_the_prices_to_show():
         assert_same_returns(bars, split(NASDAQ, 1 / 1.005))
 
 
-@pytest.mark.parametrize("splits", ["4", "01/06/2017=4", "2017-06-01=0", "2017-06-01=1/0", "=4"])
+@pytest.mark.parametrize(
+    "splits",
+    ["4", "01/06/2017=4", "2017-06-01=0", "2017-06-01=1/0", "=4", "2017-06-01=1e999999999"],
+)
 def test_a_bad_split_is_refused(splits):
     with pytest.raises(InputError, match="--split takes pairs"):
         rb.read_bars(io.StringIO(NASDAQ.to_csv()), splits=splits)

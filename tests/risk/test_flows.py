@@ -123,3 +123,40 @@ def test_named_withdrawals_are_not_added_to_the_deposits():
     taken = PAID.shift(5, fill_value=0) / 2
     with pytest.raises(InputError, match="write it as -Taken"):
         rb.risk.equity_summary(statement(PAID - taken, Mine=PAID, Taken=taken), flows="Mine,Taken")
+
+
+TAKEN = PAID.shift(5, fill_value=0) / 2
+
+
+@pytest.mark.parametrize(
+    ("frame", "named"),
+    [
+        (statement(Funding=PAID), "funding"),
+        (statement(-PAID / 8, Rent=PAID / 8), "-rent"),
+        (statement(PAID - TAKEN, Moved=PAID - TAKEN), "moved"),
+        (statement(PAID - TAKEN, Deposits=PAID, Taken=TAKEN), "deposits,-taken"),
+    ],
+)
+def test_a_column_of_any_name_that_explains_the_jumps_is_named(frame, named, cli, tmp_path):
+    frame.to_csv(file := tmp_path / "account.csv")
+    stopped = cli("risk", file)
+    assert stopped.code == 2
+    assert f"--flows {named!r}" in stopped.err
+    assert_time_weighted(run(frame, "--flows", named))
+    assert run(frame, "--no-flows")["total_return"] == pytest.approx(
+        frame.Equity.iloc[-1] / 5e4 - 1
+    )
+
+
+def test_a_running_total_of_deposits_is_named():
+    with pytest.raises(InputError, match=r"'Invested' does.*running total"):
+        rb.risk.equity_summary(statement(Invested=5e4 + PAID.cumsum()))
+
+
+def test_columns_that_explain_the_equity_but_are_no_deposits_pass():
+    equity = equity_of(0 * PAID).round(2)
+    result = equity.diff()
+    columns = {"Ergebnis": result, "Gross": result + 3, "Peak": equity.cummax(), "Note": "a"}
+    columns |= {"Opening": equity.shift(), "Held": equity - 900, "Best": result.clip(lower=0)}
+    frame = statement(0 * PAID, **columns, Traded=PAID, Under=equity - equity.cummax())
+    assert_time_weighted(rb.risk.equity_summary(frame))

@@ -27,7 +27,7 @@ def to_bars(
     table: RawTable, roles: Roles, options: Options, adjusted: bool
 ) -> tuple[pd.DataFrame, Remarks]:
     halves = ("up", "down") * (roles.keys() & {"up", "down", "volume"} == {"up", "down"})
-    used = (*COLUMNS, *words.SCALES * adjusted, *halves)
+    used = (*COLUMNS, *(words.SCALES if adjusted else ()), *halves)
     values = read_numbers(table, {role: roles[role] for role in used if role in roles}, options)
     _undo_vendors_habits(table, roles, values)
     times, values, rows, remarks = _in_order(table, roles, options, values, "close")
@@ -46,7 +46,7 @@ def to_bars(
     remarks += _check_ranges(table, block, rows)
     attrs = table.attrs | {"source": table.source}
     if adjusted and name not in map(key, words.ACCOUNTS.split(",")):
-        ratios = adjusting_ratios(table, values | {"open": block[0]}, times, rows, options)
+        ratios = adjusting_ratios(table, values, block, times, rows, options)
         if (ratios != ratios[-1]).any():
             attrs["adjustment"] = found = Adjustment(times, block, ratios, ratios[-1])
             block, first = found.scaled(), ratios[0] / ratios[-1]

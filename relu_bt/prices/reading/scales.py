@@ -4,40 +4,55 @@ A split's ratio is new shares for old, so 4 takes the price to a quarter.
 """
 
 from datetime import datetime
-from fractions import Fraction
 from math import exp, log
 
 import numpy as np
 import pandas as pd
 
-from relu_bt.errors import InputError
+from relu_bt.errors import InputError, finite
 from relu_bt.prices.reading.options import Options, pairs
 from relu_bt.prices.reading.table import Floats, RawTable, Rows, Times, Values
+from relu_bt.prices.reading.vocabulary import APPLIED_SPLITS, key
 from relu_bt.times import time_text
 
 RATIOS = (*range(2, 11), 12, 15, 20, 25, 30, 40, 50, 100, 200, 1000)
-FEWEST_BARS = 20  # that show what a usual move is
+SMALL_RATIOS = (6 / 5, 5 / 4, 4 / 3, 3 / 2)  # real falls of these sizes are common
+MOST_RATIO = 1e30
+FEWEST_BARS = 5  # that show what a usual move is
 EXAMPLE = "2020-08-31=4"
+
+Splits = dict[int, float]  # ratios, by the first row at the new price
 
 
 def adjusting_ratios(
-    table: RawTable, values: Values, times: Times, rows: Rows, options: Options
+    table: RawTable, values: Values, block: Floats, times: Times, rows: Rows, options: Options
 ) -> Floats:
-    """Each bar's adjusted price over its traded one, or a lone 1. Refuses unexplained jumps."""
-    opens, close, ratios = values["open"], values["close"], np.ones(1)
+    """Each bar's adjusted price over its traded one, or a lone 1. Refuses unexplained jumps.
+
+    `block` has a row each for the open, high, low, close and volume.
+    """
+    close, ratios = values["close"], np.ones(1)
     if "adjusted" in values:
         with np.errstate(all="ignore"):
             ratios = np.where(values["adjusted"] == close, 1.0, values["adjusted"] / close)
-        if (unusable := ~((ratios > 1e-30) & (ratios < 1e30))).any():
+        if (unusable := ~((ratios > 1 / MOST_RATIO) & (ratios < MOST_RATIO))).any():
             adjusted, traded = values["adjusted"][unusable][0], close[unusable][0]
             cause = f"the adjusted close {adjusted:.15g} is no multiple of the close {traded:.15g}."
             raise table.error(f"{cause} Use --unadjusted.", rows[unusable][0])
     elif "factor" in values:
         ratios = _from_factors(close, values["factor"])
-    opens, close = (opens * ratios, close * ratios) if (ratios != 1).any() else (opens, close)
-    splits = _marked(close, values.get("split")) | _given(table, close, times, options)
-    if jumps := {row: r for row, r in split_like(opens, close, times).items() if row not in splits}:
-        raise _refusal(table, jumps, close, times)
+    if (ratios != 1).any():
+        block, close = np.vstack([block[:4] * ratios, block[4] / ratios]), close * ratios
+    splits, unsure = _marked(close, values.get("split"))
+    if values.keys() & {"adjusted", "factor"} or APPLIED_SPLITS in map(key, table.names):
+        unsure = {}
+    splits |= _given(table, close, times, options)
+    if jumps := {row: r for row, r in split_like(block, times).items() if row not in splits}:
+        cause = "the price jumps as if by a split or a change of unit"
+        raise _refusal(table, jumps, close, times, cause, "a real move")
+    if jumps := {row: ratio for row, ratio in unsure.items() if row not in splits}:
+        cause = "a split is marked that is too small to tell from a usual move"
+        raise _refusal(table, jumps, close, times, cause, "prices that include it already")
     for row, ratio in splits.items():
         ratios = ratios * np.where(np.arange(len(times)) < row, 1, ratio)
     return ratios
@@ -64,65 +79,97 @@ def _from_factors(close: Floats, given: Floats) -> Floats:
     return factors ** float(np.sign(steps.sum()))  # the prices cannot tell, and dividends add
 
 
-def _marked(close: Floats, marks: Floats | None) -> dict[int, float]:
-    """The marked splits that the prices still show. A mark may be days off, or upside down."""
+def _marked(close: Floats, marks: Floats | None) -> tuple[Splits, Splits]:
+    """The marked splits that the prices still show, and those of which they cannot tell.
+
+    A mark may be days off, or upside down. Vendors apply all their splits or none.
+    """
     if marks is None or not (marked := (marks > 0) & (marks != 1)).any():
-        return {}
+        return {}, {}
     moves, splits = _moves(close), {}
-    for row in np.flatnonzero(np.abs(moves) > min(0.3, 4 * _usual(moves))):
+    usual = _usual(moves[~marked])
+    for row in np.flatnonzero(np.abs(moves) > min(0.3, 4 * usual)):
         near = slice(max(row - 3, 0), row + 4) if abs(moves[row]) > 0.3 else slice(row, row + 1)
         for mark in marks[near][marked[near]]:
             if abs(abs(moves[row]) - abs(log(mark))) < abs(log(mark)) / 3:
                 splits[int(row)] = mark if moves[row] * log(mark) < 0 else 1 / mark
-    return splits
+    rest = [row for row in np.flatnonzero(marked).tolist() if row and row not in splits]
+    possible = {
+        row: marks[row]
+        for row in rest
+        if abs(moves[row] + log(marks[row])) < max(4 * usual, abs(moves[row]))
+    }
+    return splits, possible if splits or len(possible) == len(rest) else {}
 
 
-def _given(table: RawTable, close: Floats, times: Times, options: Options) -> dict[int, float]:
-    """The user's splits, but for another asset's and those that the prices already include."""
-    splits, own = dict[int, float](), (table.asset or table.source.rsplit(".", 1)[0]).upper()
+def _given(table: RawTable, close: Floats, times: Times, options: Options) -> Splits:
+    """The user's splits, but for another asset's and those that the prices clearly include."""
+    splits, own = Splits(), (table.asset or table.source.rsplit(".", 1)[0]).upper()
     for name, text in pairs(options.get("splits"), "--split", EXAMPLE).items():
         asset, _, day = name.upper().rpartition("@")
         try:
             time = pd.Timestamp(datetime.fromisoformat(day)).tz_localize(None)
             row = int(times.tz_localize(None).searchsorted(time))
-            size = log(ratio := float(Fraction(text.replace(":", "/"))))
+            new, slash, old = text.replace(":", "/").partition("/")
+            ratio = finite("", float(new) / float(old if slash else 1), 1 / MOST_RATIO, MOST_RATIO)
         except (ValueError, ArithmeticError):
             raise InputError(f"--split takes pairs such as {EXAMPLE}, not {name}={text}.") from None
         if asset in ("", own) and 0 < row < len(close):
-            move = _moves(close[row - 1 : row + 1])[1]
-            splits |= {row: ratio} if abs(move + size) <= abs(move) else {}
+            moves = _moves(close)
+            is_own = asset or not table.asset  # else it may be any asset's of a universe
+            doubt = max(4 * _usual(np.delete(moves, row)) if is_own else 0, abs(moves[row]))
+            splits |= {row: ratio} if abs(moves[row] + log(ratio)) <= doubt else {}
     return splits
 
 
-def split_like(opens: Floats, close: Floats, times: Times) -> dict[int, float]:
+def split_like(block: Floats, times: Times) -> Splits:
     """The bars that jump by about a split's ratio and by far more than usual, with that ratio."""
+    opens, close = block[0], block[3]
     with np.errstate(all="ignore"):
-        if len(close) < FEWEST_BARS or 0.7 < (r := close[1:] / close[:-1]).min() <= r.max() < 1.4:
+        if len(close) < FEWEST_BARS or 0.87 < (r := close[1:] / close[:-1]).min() <= r.max() < 1.4:
             return {}
     found, overall = {}, _usual(moves := _moves(close))
-    for row in np.flatnonzero(np.abs(moves) > max(0.35, 8 * overall)).tolist():
+    for row in np.flatnonzero(np.abs(moves) > max(0.14, 8 * overall)).tolist():
         fall, usual = -moves[row], max(overall, _usual(moves[max(row - 10, 0) : row + 11]))
-        gap = log(close[row - 1] / opens[row]) if opens[row] > 0 else fall
+        gap = log(close[row - 1]) - log(opens[row]) if min(opens[row], close[row - 1]) > 0 else fall
         # Shares split between sessions: a bar that traded all the way there did not split.
-        traded = gap / fall < 0.5 and (times[row] - times[row - 1]).days < 6 and abs(fall) < log(50)
-        choices = [*RATIOS, *[1.5] * int(fall > 0)]
+        is_next = (times[row] - times[row - 1]).days < 6
+        if abs(fall) <= 8 * usual or (gap / fall < 0.5 and is_next and abs(fall) < log(50)):
+            continue
+        is_quiet = fall > 0 and is_next and _is_quiet(block, row)
+        choices = [*RATIOS, *(SMALL_RATIOS if is_quiet else [1.5] * int(fall > 0.35))]
         miss, ratio = min((abs(abs(x) - log(r)), r) for r in choices for x in (gap, fall))
-        # Real falls of a third are common, and real jumps past these bounds are not.
-        is_near = miss < np.clip(3 * usual, 0.03, 0.06) / (3 if ratio == 1.5 else 1)
-        if abs(fall) > 8 * usual and not traded and (is_near or not -log(5) < fall < log(15)):
-            ratio = ratio if miss < 0.1 else round(exp(abs(fall)))
+        is_near = miss < np.clip(3 * usual, 0.03, 0.06) / (3 if ratio < 2 else 1)
+        if is_near or not -log(5) < fall < log(15):
+            ratio = ratio if miss < 0.1 else round(exp(min(abs(fall), log(MOST_RATIO))))
             found[row] = ratio if fall > 0 else 1 / ratio
     return found
 
 
-def _refusal(table: RawTable, jumps: dict[int, float], close: Floats, times: Times) -> InputError:
+def _is_quiet(block: Floats, row: int) -> bool:
+    """Whether a bar traded as those before it did. News brings a wide range and a flood of orders.
+
+    A bar that is locked at its limit has no range, and one that is made up has the last volume.
+    """
+    _, high, low, close, volume = block[:, max(row - 20, 0) : row + 1]
+    with np.errstate(all="ignore"):
+        width, turnover = (
+            x[-1] / np.median(x[:-1]) for x in ((high - low) / close, volume * close)
+        )
+    return bool(0 < width < 3 and 0.3 < turnover < 1.8 and volume[-1] != volume[-2])
+
+
+def _refusal(
+    table: RawTable, jumps: Splits, close: Floats, times: Times, cause: str, no_split: str
+) -> InputError:
     seen, splits = [], []
     for row, ratio in jumps.items():
         day, text = time_text(times[row]), f"{ratio:g}" if ratio > 1 else f"1/{1 / ratio:g}"
+        text = "4/3" if ratio == 4 / 3 else text
         seen.append(f"{day} from {close[row - 1]:.6g} to {close[row]:.6g}")
         splits.append(f"{table.asset}{'@' * bool(table.asset)}{day.replace(' ', 'T')}={text}")
     return table.error(
-        f"the price jumps as if by a split or a change of unit: on {'; on '.join(seen)}. "
-        f"To undo that, give --split {','.join(splits)} (splits=), with a ratio of 1 for a real "
-        "move. To take all prices as written, give --unadjusted (read_bars with adjusted=False)."
+        f"{cause}: on {'; on '.join(seen)}. To undo that, give --split {','.join(splits)} "
+        f"(splits=), with a ratio of 1 for {no_split}. To take all prices as written, give "
+        "--unadjusted (read_bars with adjusted=False)."
     )

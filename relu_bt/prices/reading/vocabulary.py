@@ -32,6 +32,7 @@ ENGLISH = {
     "returns": "returns, return, daily return, daily returns, ret, dlyret, pct change",
 }
 SCALES = ("adjusted", "factor", "split")  # the roles that adjust prices
+APPLIED_SPLITS = "stocksplits"  # Yahoo's prices include those in this column
 SIGNED = ("prc", "dlyprc", "askhi", "bidlo")  # CRSP negates a quote that stands in for a trade
 IN_BILLIONTHS = "rtype"  # Databento's files have this column, and may have prices times 1e9
 IN_PERCENT = b"This file was created"  # so begins each file of Ken French's library
