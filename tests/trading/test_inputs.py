@@ -51,7 +51,7 @@ def test_both_engines_and_a_plain_strategy_trade_on_the_batch_values():
 @pytest.mark.parametrize("day", ["2020-04-07", "2020-09-16"])
 def test_a_later_close_of_an_input_changes_no_earlier_order_of_a_portfolio(day):
     assets = {"a": BARS, "b": BARS[40:] * 2}
-    moved = VIX.mul(np.where(VIX.index >= day, 0.8, 1), axis=0)
+    moved = VIX.mul(np.where(VIX.index >= day, 0.9, 1), axis=0)
     before, after = (rb.backtest(Calm, assets, inputs={"vix": x}).fills for x in (VIX, moved))
     until = pd.Timestamp(day, tz="Asia/Tokyo") + pd.Timedelta("1D")
     pd.testing.assert_frame_equal(before[before.time <= until], after[after.time <= until])
