@@ -1,7 +1,7 @@
 """Mistakes that the user can correct, and the checks that many callers share."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
 from numbers import Real
@@ -54,6 +54,13 @@ def whole(name: str, value: object, least: float = 1, most: float = math.inf) ->
     if not number.is_integer():
         raise InputError(f"{name} must be a whole number, not {number}.")
     return int(number)
+
+
+def by_name(name: str, values: Any) -> dict[str, Any]:
+    """A copy of a mapping. None is an empty one."""
+    if not isinstance(values, Mapping | None):
+        raise InputError(f"{name} must be a dict, not {type(values).__name__}.")
+    return dict(values or {})
 
 
 @contextmanager

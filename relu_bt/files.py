@@ -38,6 +38,8 @@ MODEL = FileKind("a model", _is_model)
 
 def check_writable(path: str | PathLike[str]) -> Path:
     """The file that `path` stands for. Call it before long work, whose result would be lost."""
+    if not isinstance(path, str | PathLike):
+        raise InputError(f"Cannot write {path!r}: it is not the name of a file.")
     target = Path(os.path.realpath(path))
     if target.exists() and not target.is_file():
         raise InputError(f"Cannot write {path}: it is not a regular file.")

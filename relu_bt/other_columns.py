@@ -32,10 +32,15 @@ class OtherColumns(Attachment):
         return dict, ()
 
 
+def column_names(names: Iterable[str]) -> list[str]:
+    """From one name or several."""
+    listed = names if np.iterable(names) and not isinstance(names, str) else [names]
+    return [str(name).strip().lower() for name in listed]
+
+
 def with_columns(bars: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
     """`bars`, with those of the named columns that it does not have yet."""
-    wanted = [name.strip().lower() for name in ([names] if isinstance(names, str) else names)]
-    missing = [name for name in wanted if name not in bars.columns]
+    missing = [name for name in column_names(names) if name not in bars.columns]
     if not missing:
         return bars
     source, others = bars.attrs["source"], bars.attrs.get("others")

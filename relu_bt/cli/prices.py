@@ -141,7 +141,7 @@ def _parsed(flags: list[str]) -> dict[str, Any]:
         given.update(asdict(reading))
 
     parser = typer.Typer(add_completion=False)
-    parser.command()(reads_prices(keep))
+    parser.command(add_help_option=False)(reads_prices(keep))
     typer.main.get_command(parser).main(flags, "FILE", standalone_mode=False)
     defaults = Reading()
     return {

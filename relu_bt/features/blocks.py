@@ -18,6 +18,7 @@ from relu_bt.kernels.passes import BLOCK, FOR_ALL, FOR_BLOCK, FOR_TILE, TILE
 Step: TypeAlias = tuple[Node, Floats]  # with its state
 
 SHORTEST = 16384  # bars that repay describing their steps to kernels.passes
+MOST_SCRATCH = 2**25  # values; a network on a long window has thousands of inputs
 
 
 @dataclass
@@ -119,13 +120,14 @@ def _plan(steps: Sequence[Step], names: Sequence[object], numbers: Mapping[bytes
 
 
 def _run_from_python(plan: _Plan, arrays: list[Floats], edges: Sequence[int]) -> None:
-    scratch = np.empty((len(plan.rooms) - len(arrays), min(edges[-1], SHORTEST)))
+    size = min(SHORTEST, 1 + MOST_SCRATCH // (1 + len(plan.rooms)))
+    scratch = np.empty((len(plan.rooms) - len(arrays), min(edges[-1], size)))
     fresh = [(state, state.copy()) for _, state, _ in plan.calls if len(state)] if edges[2:] else []
     for first, end in pairwise(edges):
         for state, values in fresh:
             state[:] = values
-        for start in range(first, end, SHORTEST):
-            stop = min(start + SHORTEST, end)
+        for start in range(first, end, size):
+            stop = min(start + size, end)
             block = [array[start:stop] for array in arrays] + list(scratch[:, : stop - start])
             for node, state, used in plan.calls:
                 node.op.run(state, *[block[place] for place in used])

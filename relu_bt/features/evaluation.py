@@ -11,6 +11,7 @@ import pandas as pd
 from relu_bt.errors import InputError
 from relu_bt.features.blocks import run_in_blocks
 from relu_bt.features.graph import Column, Node, walk
+from relu_bt.features.history import check_memory
 from relu_bt.kernels.jit import Floats, unchecked
 
 Table: TypeAlias = pd.DataFrame | Mapping[str, Any]
@@ -22,8 +23,9 @@ def evaluate(
     """Each feature on every bar. `known` holds the values of parts that are already computed."""
     refuse_across_assets(features)
     known = known or {}
-    steps, given = [], {}
-    for node in walk(features, known):
+    steps, given, nodes = [], {}, walk(features, known)
+    check_memory(sum([node.op.delay for node in nodes]))
+    for node in nodes:
         if (values := known.get(node)) is None:
             steps.append((node, node.op.new_state()))
         else:
@@ -61,10 +63,13 @@ class RowStream:
     """
 
     def __init__(self, *features: Node) -> None:
+        if not all(isinstance(feature, Node) for feature in features):
+            raise InputError("A stream takes features, such as F.close.ema(10).")
         refuse_across_assets(features)
         self.features = features
         self.columns = sorted(frozenset().union(*(node.columns for node in features)))
         nodes = walk(features)
+        check_memory(sum(node.op.delay for node in nodes))
         states = [node.op.new_state() for node in nodes]
         edges = np.cumsum([0, *map(len, states)])
         self._state = np.concatenate(states)

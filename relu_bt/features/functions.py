@@ -4,7 +4,7 @@ import math
 
 from relu_bt.errors import InputError, finite
 from relu_bt.features import derived, history, pointwise
-from relu_bt.features.expression import Feature, Operand, apply
+from relu_bt.features.expression import Feature, Operand, apply, as_feature
 from relu_bt.features.graph import Column
 
 open = Feature(Column("open"))
@@ -116,14 +116,14 @@ def where(condition: Feature, then: Operand, otherwise: Operand = missing) -> Fe
 
 def downside_deviation(returns: Feature, period: int = 20, target: float = 0.0) -> Feature:
     """sqrt(mean(relu(target - r)²)) over the last `period` returns."""
-    return sqrt((relu(target - returns) ** 2).mean(period))
+    return sqrt((relu(target - as_feature(returns)) ** 2).mean(period))
 
 
 def sortino(returns: Feature, period: int = 20, target: float = 0.0) -> Feature:
     """mean(r - target) over the downside deviation, per bar."""
-    return (returns - target).mean(period) / downside_deviation(returns, period, target)
+    return (as_feature(returns) - target).mean(period) / downside_deviation(returns, period, target)
 
 
 def omega(returns: Feature, period: int = 20, target: float = 0.0) -> Feature:
     """The gains above the target over the shortfalls below it."""
-    return relu(returns - target).sum(period) / relu(target - returns).sum(period)
+    return relu(as_feature(returns) - target).sum(period) / relu(target - returns).sum(period)

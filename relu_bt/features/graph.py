@@ -117,8 +117,8 @@ class Node:
     __slots__ = ("across_assets", "columns", "depth", "inputs", "key", "op", "warmup")
 
     def __init__(self, op: Operation, *inputs: Self) -> None:
-        if op.arity not in (None, len(inputs)):
-            raise InputError(f"{op.name} takes {op.arity} inputs, not {len(inputs)}.")
+        if op.arity != len(inputs) and not (op.arity is None and inputs):
+            raise InputError(f"{op.name} takes {op.arity or 'some'} inputs, not {len(inputs)}.")
         self.op = op
         self.inputs: tuple[Self, ...] = inputs
         # One loop, as a sweep builds millions of nodes.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from relu_bt.errors import whole
+from relu_bt.errors import InputError, whole
 from relu_bt.features.future import E, Future, size
 from relu_bt.features.graph import Column, Operation
 from relu_bt.features.pointwise import Log
@@ -13,6 +13,15 @@ from relu_bt.kernels import windows
 from relu_bt.kernels.jit import Floats
 
 MAX_WINDOW = 10_000_000
+MOST_REMEMBERED = 100_000_000  # values, in all windows and lags together
+
+
+def check_memory(values: int) -> None:
+    if values > MOST_REMEMBERED:
+        raise InputError(
+            f"The windows and lags add up to {values:,} bars, over the limit of "
+            f"{MOST_REMEMBERED:,}. Use shorter ones."
+        )
 
 
 def finite_only(future: Future[E], x: E) -> E:

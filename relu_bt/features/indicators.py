@@ -99,6 +99,7 @@ def ulcer_index(x: Feature = close, period: int = 14) -> Feature:
 def _paired(a: Feature, b: Feature, period: int) -> tuple[Feature, Feature, Feature]:
     """Each on the bars on which both are finite, and their covariance."""
     period = whole("period", period, 2, MAX_WINDOW)
+    a, b = as_feature(a), as_feature(b)
     return a + 0 * b, b + 0 * a, apply(Covariance(period), a, b)
 
 

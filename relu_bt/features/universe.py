@@ -18,6 +18,7 @@ from relu_bt.errors import InputError
 from relu_bt.features.blocks import run_in_blocks
 from relu_bt.features.evaluation import refuse_across_assets
 from relu_bt.features.graph import Column, Node, walk
+from relu_bt.features.history import check_memory
 from relu_bt.features.pointwise import Constant
 from relu_bt.kernels.assets import Flags, Indices, on_each_asset, on_rows, own_bars
 from relu_bt.kernels.jit import Floats
@@ -157,6 +158,7 @@ class AssetStream:
             return lambda: op.run(self._only_listed(inputs[0])[:, None], out[:, None])
         if not op.registers:
             return partial(op.run, op.new_state(), *([out] * isinstance(op, Column) or inputs), out)
+        check_memory(op.delay * self.assets)
         states = np.tile(op.new_state(), (self.assets, 1))
         self._states.append(states)
         self._registers.append(states[:, : op.registers])

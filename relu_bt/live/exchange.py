@@ -113,7 +113,7 @@ def _make_client(name: str, symbols: Sequence[str], timeframe: str, url: str | N
             headers = {
                 key.lower(): text for key, text in (self.last_response_headers or {}).items()
             }
-            with suppress(KeyError, ValueError):
+            with suppress(KeyError, ValueError, OverflowError):
                 sent = parsedate_to_datetime(headers["date"]).timestamp()
                 # Never back: a cached answer has an old date, and a fast clock does no harm.
                 self.lead = max(sent - time.time(), 0.0)

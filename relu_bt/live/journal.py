@@ -28,7 +28,7 @@ ROWS_AT_ONCE = 1000  # that wait to be written, where nothing waits for them
 ROWS_READ = 32_768
 BAR_FIELDS = "stamp, time, open, high, low, close, volume, has_open, others"
 STORED = np.dtype([("symbol", object), ("stamp", int), ("id", int), *((x, float) for x in PRICES)])
-FAULTS = (sqlite3.Error, ValueError, TypeError)  # the last two from a bad row
+FAULTS = (sqlite3.Error, ValueError, TypeError, KeyError, OverflowError)  # most from a bad row
 
 
 class Journal:
@@ -48,6 +48,7 @@ class Journal:
                 self._db.execute("PRAGMA synchronous = NORMAL")
             # Not committed yet: a run that is refused leaves the file as it was.
             self._db.executescript(f"BEGIN; {SCRIPTS.get(format_of(self._db, path), '')}")
+            check_rows(self._db)
             self.close = opened.pop_all().close
         ((self._last,),) = self.query("SELECT coalesce(max(id), 0) FROM bars")
         ((self._printed,),) = self.query("SELECT coalesce(max(printed), 0) FROM run")
@@ -203,6 +204,16 @@ def format_of(database: sqlite3.Connection, path: object) -> int:
             "Upgrade relu-bt."
         )
     return int(version) if tables else 0
+
+
+def check_rows(database: sqlite3.Connection) -> None:
+    """SQLite lets any column hold any value. Within `reporting_faults`."""
+    for name, source, state in database.execute(
+        "SELECT symbol, source, coalesce(state, '{}') FROM symbols "
+        "UNION ALL SELECT strategy, source, params FROM run"
+    ):
+        if not (type(name) is type(source) is str and isinstance(json.loads(state), dict)):
+            raise ValueError(f"its row for {name!r} is damaged")
 
 
 @contextmanager

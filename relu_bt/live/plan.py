@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from relu_bt.errors import InputError
+from relu_bt.errors import InputError, by_name
 from relu_bt.features.derived import Of, Resampled, derived_under
 from relu_bt.features.other_data import USUAL_COLUMNS, input_columns
 from relu_bt.plugin import catalog
@@ -40,7 +40,7 @@ class Plan:
         cls, strategy: str | type, params: Mapping[str, Any] | None = None, **terms: Any
     ) -> Self:
         """`terms` are the options of `backtest` that describe the account."""
-        kind, params = catalog.find_strategy(strategy), dict(params or {})
+        kind, params = catalog.find_strategy(strategy), by_name("params", params)
         catalog.check_params(kind, params)
         rules = kind.rules(**params) if issubclass(kind, SignalStrategy) else None
         name = catalog.name_of(strategy)

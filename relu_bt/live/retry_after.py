@@ -14,5 +14,5 @@ def retry_after(headers: Mapping[str, str]) -> float:
         if asked.replace(".", "", 1).isdecimal():
             return min(float(asked), LONGEST)
         return min(max(parsedate_to_datetime(asked).timestamp() - time.time(), 0.0), LONGEST)
-    except ValueError:
+    except (ValueError, OverflowError):
         return 0.0

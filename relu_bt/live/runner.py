@@ -1,5 +1,6 @@
 """`run_live`: a strategy on a live source, with its signals printed, kept and sent out."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from relu_bt.defaults import WAIT
-from relu_bt.errors import InputError, finite, unknown
+from relu_bt.errors import InputError, by_name, finite, unknown
 from relu_bt.features.expression import Feature
 from relu_bt.features.other_data import input_named
 from relu_bt.live.herald import Herald
@@ -61,7 +62,11 @@ def run_live(
     """
     plan = strategy if isinstance(strategy, Plan) else Plan.of(strategy, params, **terms)
     source = source.source if isinstance(source, LiveFeed) else source
+    if not isinstance(source, Source) or not callable(output):
+        raise InputError("run_live takes a strategy, a feed such as rb.ReplayFeed, and a function.")
     finite("wait", wait, least=0)
+    if stale_after not in (None, math.inf):
+        finite("stale_after", stale_after, least=0)
     if not isinstance(move, Feature | None):
         finite("move", move, 0, MOST_MOVE)
     files = _files(plan, source, inputs)
@@ -97,7 +102,7 @@ def _files(plan: Plan, source: Source, inputs: Mapping[str, Any] | None) -> dict
     """The source's tables and the inputs'. Any other input must come from the source."""
     if inputs and not plan.rules:
         raise InputError(f"{plan.name} is not a SignalStrategy, so it runs live without inputs.")
-    for name in set(inputs or ()) - plan.inputs.keys():
+    for name in by_name("inputs", inputs).keys() - plan.inputs.keys():
         raise unknown(f"input of {plan.name}:", name, plan.inputs)
     given = read_inputs(inputs, plan.inputs)
     streamed = [name for name in plan.inputs if name not in given]

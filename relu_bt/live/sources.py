@@ -172,7 +172,7 @@ class Lines(_Files):
         self.symbols = {name: name or self.name for name in ([symbol] if symbol else history)}
         zones = (pd.DatetimeIndex(table.index).tz for table in history.values())
         try:
-            self._timezone = ZoneInfo(timezone) if timezone else None
+            self._timezone = ZoneInfo(str(timezone)) if timezone else None
         except (KeyError, ValueError, OSError):
             raise InputError(f"Unknown time zone {timezone!r}.") from None
         self.zone, self._left_out = self._timezone or next(zones, None), False

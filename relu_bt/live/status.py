@@ -12,7 +12,7 @@ from typing import Any
 
 from relu_bt.errors import InputError
 from relu_bt.live import staleness
-from relu_bt.live.journal import format_of, read_updates, reporting_faults
+from relu_bt.live.journal import check_rows, format_of, read_updates, reporting_faults
 from relu_bt.live.journal_format import FORMAT, SCRIPTS
 from relu_bt.shown import ShowsItself
 
@@ -61,6 +61,7 @@ def read_status(path: str | PathLike[str]) -> LiveStatus:
 
 def _read(database: sqlite3.Connection, path: object) -> LiveStatus:
     database.execute("BEGIN")  # all of one moment
+    check_rows(database)
     run = database.execute("SELECT source, strategy, params, value FROM run").fetchone()
     if run is None:
         raise InputError(f"The journal {path} has no bars yet.")
@@ -97,8 +98,9 @@ def _standing(state: dict[str, Any], undelivered: dict[str, str]) -> Standing:
         _number(state.get(name)) for name in ("weight", "units", "profit", "close", "signal")
     )
     stale = age > (state["stale_after"] or math.inf)
+    symbol = None if state["symbol"] is None else str(state["symbol"])
     last = time, age, stale, close, signal
-    return Standing(state["symbol"], weight, units, profit, *last, state["next_bar"], undelivered)
+    return Standing(symbol, weight, units, profit, *last, state["next_bar"], undelivered)
 
 
 def _number(stored: float | None) -> float:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import backtrader as bt
 
-from relu_bt.errors import InputError, unknown
+from relu_bt.errors import InputError, finite, unknown
 from relu_bt.plugin.catalog import class_in_file
 from relu_bt.times import seconds_of
 
@@ -50,8 +50,9 @@ class ScriptPart(NamedTuple):
         for name, value in params.items():
             if name not in defaults and name != "_name":
                 raise unknown(f"{kind.__name__} parameter", name, defaults)
-            if isinstance(defaults.get(name), int | float) and isinstance(value, str):
-                raise InputError(f"{name} of {kind.__name__} must be a number, not {value!r}.")
+            is_number = isinstance(defaults.get(name), int | float)
+            if is_number and isinstance(value, str | float | list | dict):
+                finite(f"{name} of {kind.__name__}", value)
         frame = params.get("timeframe")
         if isinstance(frame, str):
             if frame not in bt.TimeFrame.Names[1:]:

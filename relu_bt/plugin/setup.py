@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, Self
 
 from relu_bt.defaults import COMMISSION
-from relu_bt.errors import InputError, unknown
+from relu_bt.errors import InputError, by_name, unknown
 from relu_bt.plugin import catalog
 from relu_bt.plugin.cerebro import first_decision, run_cerebro
 from relu_bt.plugin.model_strategy import ModelStrategy, loaded
@@ -56,7 +56,7 @@ class Setup:
     def of(cls, strategy: str | type, bars: Any, /, **options: Any) -> Self:
         """From the arguments of `backtest`."""
         kind, name = catalog.find_strategy(strategy), catalog.name_of(strategy)
-        params, own = dict(options.pop("params", None) or {}), catalog.parameters(kind)
+        params, own = by_name("params", options.pop("params", None)), catalog.parameters(kind)
 
         def take(*names: str) -> dict[str, Any]:
             ours = (x for x in names if x in options and (x in RESERVED or x not in own))

@@ -30,6 +30,7 @@ from relu_bt.trading.tables import values_on, wishes_of
 ORDERS = {"buy", "sell", "buy_bracket", "sell_bracket"}
 ORDERS |= {f"order_target_{kind}" for kind in ("size", "value", "percent")}
 SIDES = ("entry", "exit", "short_entry", "short_exit")
+SMALLEST_LOT = 1e-30
 
 
 class Decisions(FeatureLines):
@@ -124,7 +125,7 @@ class SignalStrategy(HookedStrategy):
             entries,
             stops,
             allocates="allocation" in hooks,
-            lot=finite("lot", self.p.lot, least=0),
+            lot=finite("lot", self.p.lot, least=0) and finite("lot", self.p.lot, SMALLEST_LOT),
             band=finite("band", self.p.band, least=0),
             shares=self.p.shares,
             rebalance=self._period() if "rebalance" in hooks else None,

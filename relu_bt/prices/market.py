@@ -1,10 +1,11 @@
 """The bars of one or more assets, checked for trading and laid on one timeline."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -47,14 +48,14 @@ def _filled(given: dict[str, Floats]) -> dict[str, Floats]:
 def as_time(time: Any) -> pd.Timestamp:
     """Only ISO text is read, as 01/02/2024 is two different days."""
     try:
-        if not isinstance(time, str | date | np.datetime64):
+        if not isinstance(time, str | date | np.datetime64) or str(time).startswith("-"):
             raise TypeError
         moment = pd.to_datetime(time, format="ISO8601")
     except (TypeError, ValueError):
         moment = None
     if moment is None or pd.isna(moment):
         raise InputError(f"{time!r} is not a date. Write it as 2024-12-31.")
-    return moment
+    return moment.replace(year=9998) if moment.year == 9999 else moment  # room for any zone
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,27 +101,36 @@ class Market:
     def moment(self, time: Any) -> pd.Timestamp:
         """`time` on this market's clock. One without a zone is local; a market without is UTC."""
         moment, zone = as_time(time), self.times.tz
-        return moment.tz_localize(zone) if moment.tz is None else moment.tz_convert(zone)
+        if moment.tz is None:
+            return moment.tz_localize(zone, ambiguous=True, nonexistent="shift_forward")
+        return moment.tz_convert(zone)
 
     def first_after(self, time: Any) -> int:
         """The first row later than `time`; 0 for None."""
-        return 0 if time is None else int(self.times.searchsorted(self.moment(time), "right"))
+        return 0 if time is None else self._row_at(time, "right")
 
     def first_from(self, time: Any) -> int:
         """The first row at or after `time`; 0 for None."""
-        first = 0 if time is None else int(self.times.searchsorted(self.moment(time)))
+        first = 0 if time is None else self._row_at(time, "left")
         if first == len(self.times):
             raise InputError(f"The bars end on {time_text(self.times[-1])}, before {time}.")
         return first
+
+    def _row_at(self, time: Any, side: Literal["left", "right"]) -> int:
+        moment, times = self.moment(time), self.times
+        if not times[0] <= moment <= times[-1]:  # their unit may not reach so far
+            return len(times) * (moment > times[-1])
+        return int(times.searchsorted(moment.as_unit(times.unit), side))
 
     def until(self, time: Any) -> Self:
         """Up to and including `time`. A date includes its whole day, and a month all its days."""
         if time is None:
             return self
         time = str(time) if type(time) is date else time
-        moment = self.moment(time)
-        last = time if isinstance(time, str) and as_time(time).tz is None else moment
-        stop = self.times.slice_locs(end=last)[1]
+        stop = self.first_after(time)
+        if isinstance(time, str) and as_time(time).tz is None:
+            with suppress(TypeError, ValueError):  # a far year, or a time at which clocks change
+                stop = self.times.slice_locs(end=time)[1]
         if not stop:
             raise InputError(f"The bars start on {time_text(self.times[0])}, after {time}.")
         cut = self.rows(0, int(stop))

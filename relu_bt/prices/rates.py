@@ -3,6 +3,7 @@
 import re
 from typing import Unpack
 
+import numpy as np
 import pandas as pd
 
 from relu_bt.prices.reader import Source, announce
@@ -30,6 +31,8 @@ def read_rates(source: Source, **options: Unpack[Options]) -> "pd.Series[float]"
     if table.in_percent and len(rates) > 1:  # Ken French's are of a day, a week or a month
         a_year = round((len(rates) - 1) * (YEAR / (rates.index[-1] - rates.index[0])))
         rates = (1 + rates) ** a_year - 1
+        if np.isinf(rates).any():
+            raise table.error(f"{table.label(column)} is too large to be a rate.")
         remarks.append(f"compounded them {a_year} times a year")
     remarks = [remark.replace("no return", "no rate") for remark in remarks]
     remarks.append(f"they run from {rates.min():.2%} to {rates.max():.2%} a year")

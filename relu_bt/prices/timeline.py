@@ -13,6 +13,8 @@ from relu_bt.clock import Moments, Stamps
 from relu_bt.errors import InputError
 from relu_bt.times import DAY, FEWEST_BARS, SAME_LENGTH, timeframe_text
 
+MOST_CELLS, MOST_CELLS_A_BAR = 100_000_000, 10  # past both, a market is refused
+
 Rows: TypeAlias = NDArray[np.int64]
 
 
@@ -44,6 +46,7 @@ class Timeline:
         keys = [clock.wall_stamps(times) // DAY * DAY for times in own] if length == DAY else stamps
         by_date = length == DAY and all(np.diff(each).all() for each in keys)
         starts = _distinct(keys) if by_date else _row_starts(stamps, length)
+        _check_size(len(starts), stamps)
         rows = [starts.searchsorted(each, "right") - 1 for each in (keys if by_date else stamps)]
 
         labels = np.empty(len(starts), np.int64)
@@ -68,6 +71,16 @@ class Timeline:
             Moments(*(each[span] for each in self.moments[asset])) for asset, span in kept.items()
         ]
         return type(self)(self.times[start:stop], rows, moments), kept
+
+
+def _check_size(rows: int, stamps: list[Stamps]) -> None:
+    """Tables have a cell for each asset at each time, whether or not it has a bar there."""
+    if rows * len(stamps) > max(MOST_CELLS, MOST_CELLS_A_BAR * sum(map(len, stamps))):
+        raise InputError(
+            f"The {len(stamps):,} assets have bars at {rows:,} different times and share few of "
+            f"them. That is over the limit of {MOST_CELLS:,} assets times rows: run fewer "
+            "assets, or a shorter span."
+        )
 
 
 def _are_equal(one: pd.DatetimeIndex, other: pd.DatetimeIndex) -> bool:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from relu_bt.errors import InputError
 from relu_bt.notes import count, note
-from relu_bt.other_columns import with_columns
+from relu_bt.other_columns import column_names, with_columns
 from relu_bt.prices.reader import Source, announce, ready_bars
 from relu_bt.prices.reading.options import Options, check
 from relu_bt.progress import progress
@@ -76,7 +76,7 @@ def read_universe(
     if not assets:
         raise InputError("There are no assets to trade.")
     _announce(assets, [each for each in found if isinstance(each, str)])
-    extra = [extra] if isinstance(extra, str) else list(extra)
+    extra = column_names(extra)
     names = [asset.name for asset in assets]
     if len(set(names)) < len(names):
         names = [f"{name} {number}" for number, name in enumerate(names, 1)]

@@ -20,6 +20,7 @@ RESAMPLED = ("sortino", "annual_sortino", "max_drawdown", "expected_shortfall")
 LEVEL = 0.95
 FEWEST_RETURNS = 20
 MOST_RESAMPLES = 1_000_000
+MOST_DRAWN = 10_000_000_000  # resamples times returns
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def bootstrap(
     n = max(record.count, 1)
     if resamples is None:
         resamples = min(1000, max(200, 200_000_000 // n))
-    resamples = whole("resamples", resamples, 20, MOST_RESAMPLES)
+    resamples = whole("resamples", resamples, 20, max(200, min(MOST_RESAMPLES, MOST_DRAWN // n)))
     block = whole("block", round(n ** (1 / 3)) if block is None else block, 1, n)
     level, seed = finite("level", level, 0.5, 0.999), whole("seed", seed, 0, 2**53)
 

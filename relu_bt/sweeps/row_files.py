@@ -16,7 +16,10 @@ WINDOW_COLUMNS = {"train_start", "train_end", "test_start", "test_end", "in_samp
 
 def check_destination(path: str | PathLike[str]) -> Path:
     """Refuses, before any work, an unknown format or a file that holds something else."""
-    if Path(path).suffix.lower() not in (".csv", ".parquet"):
+    if not isinstance(path, str | PathLike) or Path(path).suffix.lower() not in (
+        ".csv",
+        ".parquet",
+    ):
         raise InputError(f"Rows are written to a .csv or a .parquet file, not to {path}.")
     check_replaceable(path, ROWS)
     return Path(path)

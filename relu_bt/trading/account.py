@@ -36,6 +36,7 @@ class Account:
     def __post_init__(self) -> None:
         if finite("cash", self.cash, most=1e30) <= 0:
             raise InputError(f"cash must be above 0, not {self.cash:,.12g}.")
+        finite("cash", self.cash, least=1e-30)
         for name in ("commission", "slippage"):
             if finite(name, getattr(self, name), least=0) > HIGHEST_COST:
                 raise InputError(

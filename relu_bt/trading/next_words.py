@@ -1,13 +1,14 @@
 """A `NextPosition` in a trader's words."""
 
 import math
-from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
 
 from relu_bt.kernels import book as codes
 from relu_bt.proofs.stretches import Stretch, joined
 from relu_bt.trading.next_position import NextPosition, home
 from relu_bt.trading.rehearsal import Deed, Order
 
+ANY_FLOAT = Context(prec=400)  # digits
 HOLDS = "holds"
 # By the side of the position before and after, and of the order.
 VERBS = {
@@ -51,7 +52,7 @@ def price_text(price: float, rounding: str = ROUND_HALF_EVEN) -> str:
     """To six digits, and to the cent at least."""
     number = Decimal(price)
     unit = Decimal(10) ** min(number.adjusted() - 5, -2)
-    whole, _, decimals = f"{number.quantize(unit, rounding):,f}".partition(".")
+    whole, _, decimals = f"{number.quantize(unit, rounding, ANY_FLOAT):,f}".partition(".")
     return f"{whole}.{decimals.rstrip('0'):0<2}"
 
 

@@ -161,6 +161,9 @@ def test_a_journal_in_use_is_refused_by_any_name_but_can_be_read(journal):
         ("PRAGMA user_version = 3", "has format 3, and this release reads up to 2"),
         ("PRAGMA application_id = 0", "not a journal of relu-bt"),
         ("UPDATE bars SET time = 'never'", "Cannot use the journal"),
+        ("UPDATE symbols SET state = '3'", "is damaged"),
+        ("UPDATE symbols SET state = 'x'", "Cannot use the journal"),
+        ("UPDATE bars SET stamp = 1e308", "Cannot use the journal"),
         ("DELETE FROM run", "it does not say whose"),
     ],
 )

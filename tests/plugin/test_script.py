@@ -151,7 +151,7 @@ class TradesTheWeeks(bt.Strategy):
     [
         (plain.SmaCross, {"sizer": "Percent"}, "PercentSizer"),
         (plain.SmaCross, {"sizer": ("PercentSizer", {"percent": 5})}, "percents"),
-        (plain.SmaCross, {"sizer": ("PercentSizer", {"percents": "all"})}, "a number"),
+        (plain.SmaCross, {"sizer": ("PercentSizer", {"percents": "all"})}, "a finite number"),
         (plain.SmaCross, {"sizer": bt.analyzers.SQN}, "subclass of bt.Sizer"),
         (plain.SmaCross, {"commission_scheme": Stamp, "commission": 0.01}, "takes the place"),
         (plain.SmaCross, {"resample": "weekly"}, "1w"),

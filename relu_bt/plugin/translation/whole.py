@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from relu_bt import features as F
-from relu_bt.errors import InputError, unknown
+from relu_bt.errors import InputError, finite, unknown, whole
 from relu_bt.features import Feature
 from relu_bt.features.expression import as_feature
 from relu_bt.features.graph import Column
@@ -22,6 +22,7 @@ from relu_bt.plugin.translation.recipes import feature_of
 from relu_bt.prices.samples import COLUMNS
 
 TRIAL_BARS = 200  # after the warm-up
+LONGEST_WARM_UP = 100_000  # bars, all of which backtrader runs for the trial
 
 
 def translate(
@@ -38,6 +39,9 @@ def translate(
         raise unknown(f"line of {kind.__name__}:", line, names)
     for name in set(params).difference(indicator.params._getkeys()):
         raise unknown(f"{kind.__name__} parameter", name, indicator.params._getkeys())
+    for name, default in indicator.params._getitems():
+        if type(default) in (int, float) and not isinstance(params.get(name), bool | None):
+            finite(name, params[name])
     if len(inputs) < indicator._mindatas > 1:
         raise InputError(f"{kind.__name__} takes {indicator._mindatas} features as inputs.")
     place = line if isinstance(line, int) else names.index(line)
@@ -54,6 +58,7 @@ def translate(
         return bars, hosts[0]
 
     _, host = run(2, computed=False)
+    whole(f"The warm-up of {kind.__name__}", host.indicator._minperiod, 0, LONGEST_WARM_UP)
     feature = _Graph(host).feature(lines_of(host.indicator)[place])
     bars, host = run(host.indicator._minperiod + TRIAL_BARS, computed=True)
     expected = np.array(lines_of(host.indicator)[place].array)

@@ -41,9 +41,11 @@ def read_days(
     if options.get("day_first") is None:
         # 24-01-15 nearly always reads both ways, but the wrong way scatters the days over years.
         year_first = _by_formats(words, YEAR_FIRST, clear)
-        spans = [np.ptp(np.cumsum([0, *_steps(each)])) for each in (year_first, best)]
-        if spans[0] < spans[1] or np.isnat(best).all():
-            if np.isnat(year_first).sum() < np.isnat(best).sum() + bool(sixes):
+        paths = [np.abs(_steps(each)).sum() for each in (year_first, best)]
+        is_like_iso = sixes or any(re.fullmatch(r"\d\d-\d\d-\d\d", day) for day in days)
+        if paths[0] < paths[1] + 2 * bool(is_like_iso) or np.isnat(best).all():
+            is_likelier = bool(sixes) and paths[0] < paths[1] - 2  # leap days apart
+            if np.isnat(year_first).sum() < np.isnat(best).sum() + is_likelier:
                 return year_first
             doubts.append((year_first, "--day-first or --date-format, such as %y-%m-%d"))
     for other, flags in doubts:

@@ -16,7 +16,15 @@ from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 from relu_bt.errors import InputError
 from relu_bt.prices.reading import vocabulary as words
 from relu_bt.prices.reading.options import Options
-from relu_bt.prices.reading.table import Cells, RawTable, cells_of, mask, quoted
+from relu_bt.prices.reading.table import (
+    MOST_CELLS,
+    Cells,
+    RawTable,
+    cells_of,
+    check_size,
+    mask,
+    quoted,
+)
 from relu_bt.prices.reading.vocabulary import is_date, known_names, role_of
 from relu_bt.prices.samples import COLUMNS
 
@@ -28,6 +36,7 @@ _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?")
 _SECOND_TABLE = re.compile(rb"\n[\s,]{0,9}\n( *[A-Za-z].{0,200}\n){1,3}\s{0,9},")  # under titles
 _DIGITS = re.compile(r"\D{0,3}(\d{1,30})(?:[.,](\d*))?")
+_STRONGER = re.compile(r"[\t;|]")  # than a comma
 _TOTAL = re.compile(r"(?i)(grand )?total|sum|average|mean")
 
 Row = list[str]
@@ -63,6 +72,9 @@ def text_table(text: Text, source: str, options: Options, unwrap: bool = True) -
     is_plain = has_dots and not (options.get("decimal") or options.get("date_format"))
     types = [_type(*pair) for pair in zip(names, rows[first], strict=False) if is_plain]
     body = pa.py_buffer(text)[start:stop]
+    if len(names) > 20:  # a blank line takes a byte here, and a whole row once it is read
+        breaks = np.count_nonzero(np.frombuffer(body, np.uint8) == ord("\n"))
+        check_size(int(breaks) * len(names), MOST_CELLS + len(body), "cells", source)
     columns, numbers = _parse(body, delimiter, len(names), types, lines_above, source)
     symbols, percent = symbols and _padded(symbols, len(names)), words.IN_PERCENT in lines[0]
     table = RawTable(source, names, columns, numbers, "line", symbols, skipped, has_dots, percent)
@@ -111,7 +123,9 @@ def _numbers_in(row: Row) -> int:
 
 
 def _values_in(rows: list[Row]) -> int:
-    return sum(sum(map(is_date, row)) + _numbers_in(row) for row in rows if len(row) > 1)
+    """Cut at the commas within its numbers, a row has cells that hold its real delimiter."""
+    rows = [[cell for cell in row if not _STRONGER.search(cell)] for row in rows if len(row) > 1]
+    return sum(sum(map(is_date, row)) + _numbers_in(row) for row in rows)
 
 
 def _is_wrapped(rows: list[Row]) -> bool:
@@ -145,6 +159,8 @@ def _find_header(rows: list[Row], source: str) -> tuple[int, Row, Row, int]:
         return known_names(row), i < first_bar, is_as_wide, sum(map(bool, row[1:])), not row[0]
 
     first_bar = next((i for i, row in enumerate(rows) if is_bar(row)), len(rows))
+    while 0 < first_bar < len(rows) and _are_alike(*rows[first_bar - 1 : first_bar + 1]):
+        first_bar -= 1
     worded = (i for i, row in enumerate(rows) if i <= first_bar or not "".join(row)[:1].isdigit())
     labels = [i for i in worded if len(rows[i]) > 1 and any(rows[i]) and not is_values(rows[i])]
     best = max(labels, key=fit, default=None)
@@ -171,6 +187,12 @@ def _find_header(rows: list[Row], source: str) -> tuple[int, Row, Row, int]:
         if any(row) and not any(row[1:]) and role_of(row[0]) == "time":
             names = [row[0], *names[1:]]
     return start, names, symbols, titles - 1
+
+
+def _are_alike(row: Row, bar: Row) -> bool:
+    """Alone, 190715 looks like no date, though 190712 does."""
+    is_as_wide = len(row) == len(bar) and len(row[0]) == len(bar[0])
+    return is_as_wide and row[0].isdigit() and _numbers_in(row) == _numbers_in(bar)
 
 
 def _footer_length(tail: list[Row], first_bar: Row) -> int:

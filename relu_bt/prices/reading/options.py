@@ -21,6 +21,10 @@ class Options(TypedDict, total=False):
 def check(options: Options) -> None:
     for name in options.keys() - Options.__optional_keys__:
         raise unknown("reading option", name, Options.__optional_keys__)
+    for name, kind in ("day_first", bool), ("percent", bool), ("date_format", str), ("symbol", str):
+        if not isinstance(value := options.get(name), kind | None):
+            wanted = "text" if kind is str else "True or False"
+            raise InputError(f"{name} must be {wanted}, not {value!r}.")
     if options.get("decimal") not in (None, ".", ","):
         raise InputError(f"--decimal must be . or , and not {options['decimal']!r}.")
     for role in chosen_columns(options).keys() - ENGLISH.keys():

@@ -18,6 +18,7 @@ from relu_bt.times import time_text
 RATIOS = (*range(2, 11), 12, 15, 20, 25, 30, 40, 50, 100, 200, 1000)
 SMALL_RATIOS = (6 / 5, 5 / 4, 4 / 3, 3 / 2)  # real falls of these sizes are common
 MOST_RATIO = 1e30
+MOST_LISTED = 50  # jumps in one message
 FEWEST_BARS = 5  # that show what a usual move is
 EXAMPLE = "2020-08-31=4"
 
@@ -163,7 +164,7 @@ def _refusal(
     table: RawTable, jumps: Splits, close: Floats, times: Times, cause: str, no_split: str
 ) -> InputError:
     seen, splits = [], []
-    for row, ratio in jumps.items():
+    for row, ratio in list(jumps.items())[:MOST_LISTED]:
         day, text = time_text(times[row]), f"{ratio:g}" if ratio > 1 else f"1/{1 / ratio:g}"
         text = "4/3" if ratio == 4 / 3 else text
         seen.append(f"{day} from {close[row - 1]:.6g} to {close[row]:.6g}")

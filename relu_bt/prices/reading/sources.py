@@ -22,13 +22,12 @@ from relu_bt.errors import InputError
 from relu_bt.prices.reading.grids import Text, sheet_table, text_table
 from relu_bt.prices.reading.options import Options
 from relu_bt.prices.reading.roles import pick_sheet
-from relu_bt.prices.reading.table import RawTable, frame_table, quoted
+from relu_bt.prices.reading.table import MOST_CELLS, RawTable, check_size, frame_table, quoted
 from relu_bt.prices.samples import sample
 
 MOST_BYTES = 2_000_000_000  # of a file, and of what an archive unpacks to
 MOST_EXPANSION = 100  # prices pack to a tenth or so; this applies above SMALL_BYTES
 SMALL_BYTES = 64_000_000
-MOST_CELLS = 250_000_000  # of Parquet and feather
 MOST_JSON_BYTES = 250_000_000
 MOST_SHEET_CELLS = 20_000_000
 
@@ -70,7 +69,7 @@ def _read(source: Any) -> tuple[Text, str]:
             name = "standard input" if piped else Path(str(getattr(source, "name", "stream"))).name
             return _read_at_most(sys.stdin.buffer if piped else source, MOST_BYTES, name), name
         path = Path(os.path.expanduser(source))
-        _check_size(size := path.stat().st_size, MOST_BYTES, "bytes", path.name)
+        check_size(size := path.stat().st_size, MOST_BYTES, "bytes", path.name)
         with path.open("rb") as file:
             if not (size and path.is_file()):
                 return _read_at_most(file, MOST_BYTES, path.name), path.name
@@ -88,13 +87,8 @@ def _read_at_most(file: IO[Any] | gzip.GzipFile, limit: int, name: str) -> bytes
     pieces = []
     while piece := file.read(1 << 20):
         pieces.append(piece.encode(errors="replace") if isinstance(piece, str) else piece)
-        _check_size(sum(map(len, pieces)), limit, "bytes", name)
+        check_size(sum(map(len, pieces)), limit, "bytes", name)
     return b"".join(pieces)
-
-
-def _check_size(size: int, limit: int, unit: str, name: str) -> None:
-    if size > limit:
-        raise InputError(f"{name} is too large: it holds more than the limit of {limit:,} {unit}.")
 
 
 @contextmanager
@@ -113,11 +107,11 @@ def _unzip(data: bytes, name: str, limit: int) -> bytes:
     """The one file of prices in the archive, or the archive itself if it is a workbook."""
     with _damaged(name, "zip", IndexError), zipfile.ZipFile(io.BytesIO(data)) as archive:
         members = archive.infolist()
-        _check_size(sum(m.file_size for m in members), limit, "bytes", name)
+        check_size(sum(m.file_size for m in members), limit, "bytes", name)
         if {"xl/workbook.xml", "content.xml"}.intersection(archive.namelist()):
             for member in members:
                 with archive.open(member) as part:
-                    _check_size(_sheet_cells(part.read(2000)), MOST_SHEET_CELLS, "cells", name)
+                    check_size(_sheet_cells(part.read(2000)), MOST_SHEET_CELLS, "cells", name)
             return data
         files = [f for f in archive.namelist() if not re.search(r"(^|/)(\.[^/]*)?$", f)]  # in sight
         # HistData puts a report in a .txt file beside its prices.
@@ -160,21 +154,24 @@ def _columnar(data: Text, name: str) -> pd.DataFrame:
     with _damaged(name, "Parquet" if is_parquet else "feather", *errors):
         form = dataset.ParquetFileFormat() if is_parquet else dataset.IpcFileFormat()
         file = form.make_fragment(pa.py_buffer(data))
-        _check_size(file.count_rows() * len(file.physical_schema), MOST_CELLS, "cells", name)
+        check_size(file.count_rows() * len(file.physical_schema), MOST_CELLS, "cells", name)
         groups = file.row_groups if is_parquet else []
-        _check_size(sum(group.total_byte_size for group in groups), MOST_BYTES, "bytes", name)
+        check_size(sum(group.total_byte_size for group in groups), MOST_BYTES, "bytes", name)
         return pd.DataFrame(file.to_table().to_pandas(date_as_object=False))
 
 
 def _json(text: bytes, name: str) -> dict[str, RawTable]:
     """A list of bars, or one for each symbol: bare, or in Polygon's or Alpaca's envelope."""
-    _check_size(len(text), MOST_JSON_BYTES, "bytes of JSON", name)
+    check_size(len(text), MOST_JSON_BYTES, "bytes of JSON", name)
     with _damaged(name, "JSON", TypeError, AttributeError, OverflowError):
         found = json.loads(text)
         found = found.get("results") or found.get("bars") if isinstance(found, dict) else found
         lists = found if isinstance(found, dict) else {"": found}
         if any(len({len(r) for r in rs or () if type(r) is list}) > 1 for rs in lists.values()):
             raise ValueError("its rows differ in length")
+        for rows in filter(None, lists.values()):  # each key of any row becomes a column
+            keys = set().union(*(row for row in rows if type(row) is dict))
+            check_size(len(rows) * len(keys), MOST_CELLS // 5, "cells", name)
         tables = {s: frame_table(pd.DataFrame(rows), name) for s, rows in lists.items() if rows}
     if not tables:
         begins = quoted(" ".join(text[:200].decode(errors="replace").split()))
@@ -183,9 +180,9 @@ def _json(text: bytes, name: str) -> dict[str, RawTable]:
 
 
 def _utf8(text: Text, name: str) -> Text:
-    if np.frombuffer(text, np.int8).min(initial=0) < 0 or 0 in text[:2]:  # not ASCII
-        text = bytes(text)  # the header has the letters; digits would drown them
-        found = chardet.detect(text, max_bytes=1000, include_encodings=ENCODINGS.split())
+    if (codes := np.frombuffer(text, np.int8)).min(initial=0) < 0 or 0 in text[:2]:  # not ASCII
+        text, at = bytes(text), int((codes <= 0).argmax()) // 500 * 500  # digits drown letters
+        found = chardet.detect(text[at : at + 1000], include_encodings=ENCODINGS.split())
         text = text.decode(found["encoding"] or "utf-8", "replace").removeprefix("\ufeff").encode()
     if not re.search(rb"\S", text):
         raise InputError(f"{name} is empty.")

@@ -17,6 +17,8 @@ from numpy.typing import NDArray
 from relu_bt.errors import InputError
 from relu_bt.prices.reading.vocabulary import MISSING, is_date, known_names
 
+MOST_CELLS = 250_000_000
+
 Cells: TypeAlias = Any  # a pyarrow array: text, numbers or timestamps
 Mask = NDArray[np.bool_]
 Floats = NDArray[np.float64]
@@ -63,6 +65,11 @@ class RawTable:
 
     def where(self, keep: Mask) -> Self:
         return replace(self, columns=[c.filter(keep) for c in self.columns], lines=self.lines[keep])
+
+
+def check_size(size: int, limit: int, unit: str, name: str) -> None:
+    if size > limit:
+        raise InputError(f"{name} is too large: it holds more than the limit of {limit:,} {unit}.")
 
 
 def quoted(cell: object) -> str:

@@ -60,7 +60,7 @@ def _joined(days: Cells, clocks: Cells, colons: bool) -> Cells:
     days = as_text(days.cast(pa.date32()) if pa.types.is_timestamp(days.type) else days)
     if ":" in str(days.drop_null()[:1].to_pylist()):
         days = pc.replace_substring_regex(days, r"[ T]0?0:00(:00)?$", "")
-    if pc.all(pc.utf8_is_digit(clocks := as_text(clocks))).as_py():  # 93000 is 09:30:00
+    if pc.all(pc.ascii_is_decimal(clocks := as_text(clocks))).as_py():  # 93000 is 09:30:00
         latest, digits = pc.max(clocks.cast(pa.float64())).as_py(), pc.max(pc.utf8_length(clocks))
         clocks = pc.utf8_lpad(clocks, 6 if digits.as_py() > 4 else 2 if latest < 24 else 4, "0")
         clocks = _with_colons(pc.utf8_rpad(clocks, 6, "0")) if colons else clocks
