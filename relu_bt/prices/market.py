@@ -130,10 +130,10 @@ class Market:
         stop = self.first_after(time)
         if isinstance(time, str) and as_time(time).tz is None:
             with suppress(TypeError, ValueError):  # a far year, or a time at which clocks change
-                stop = self.times.slice_locs(end=time)[1]
+                stop = int(self.times.slice_locs(end=time)[1])
         if not stop:
             raise InputError(f"The bars start on {time_text(self.times[0])}, after {time}.")
-        cut = self.rows(0, int(stop))
+        cut = self.rows(0, stop)
         # A split after the end must not rescale the prices before it.
         return replace(cut, bars={name: up_to(bars, len(bars)) for name, bars in cut.bars.items()})
 

@@ -169,7 +169,7 @@ def _check_others(account: Any, equity: Any, known: dict[Any, Floats]) -> None:
         try:
             written, column = floats(equity, "equity"), _column(account, name)
             _, levels, paid = _funded(written, sum(known.values(), np.zeros(len(written))))
-            steps = pd.Series(column).ffill().fillna(0).diff().to_numpy()
+            steps = pd.Series(column).ffill().fillna(0).diff().to_numpy(np.float64)
             own, added = (_funded(written, _signed("", x))[2] for x in (column, steps))
         except InputError:
             continue
