@@ -1,6 +1,7 @@
 """What a backtest, a sweep and a walk-forward test all start from: their common options, read."""
 
 from dataclasses import dataclass, fields, replace
+from difflib import get_close_matches
 from typing import Any, Literal, Self
 
 from relu_bt.defaults import COMMISSION
@@ -24,6 +25,8 @@ ACCOUNT = tuple(field.name for field in fields(Account))
 TERMS = ("target", "annual_target", "bars_per_year")
 # A strategy's parameter of one of these names goes in `params`. Over any other option, it wins.
 RESERVED = ("cash", "commission", "slippage", "start", "end", *TERMS)
+DATA = ("start", "end", "benchmark", "inputs")
+OPTIONS = (*ACCOUNT, *Script._fields, *TERMS, *DATA)
 
 
 def account_and_script(name: str, kind: Any, options: dict[str, Any]) -> tuple[Account, Script]:
@@ -64,9 +67,12 @@ class Setup:
 
         account, script = account_and_script(name, kind, take(*ACCOUNT, *Script._fields))
         terms = Terms.checked(**take(*TERMS))
-        given = take("start", "end", "benchmark", "inputs")
+        given = take(*DATA)
         if "rebalance" in options.keys() | params.keys() and "rebalance" not in own:
             raise InputError(f"{name} is not a SignalStrategy, so it has no weights to rebalance.")
+        for option in options.keys() - own.keys():
+            for meant in get_close_matches(option, OPTIONS, 1, 0.8):
+                raise InputError(f"{name} takes no {option}. Did you mean {meant}?")
         params |= options
         catalog.check_params(kind, params)
         market = Market.of(bars).until(given.get("end")).with_inputs(given.get("inputs"))

@@ -13,7 +13,6 @@ from relu_bt.errors import InputError, finite, unknown
 from relu_bt.features import Feature
 from relu_bt.features.expression import as_feature
 from relu_bt.models.eligibility import eligibility
-from relu_bt.notes import note, note_once
 from relu_bt.plugin.broker import AccountBroker
 from relu_bt.plugin.desk import Desk, MarketDesk
 from relu_bt.plugin.fast.hooks import HookedStrategy
@@ -21,7 +20,7 @@ from relu_bt.plugin.feed_desk import FeedDesk
 from relu_bt.plugin.indicators.base import FeatureLines
 from relu_bt.plugin.indicators.feature import FeatureIndicator
 from relu_bt.plugin.timeframes import timestamps
-from relu_bt.plugin.user_code import mentioned, methods_of, names_in
+from relu_bt.plugin.user_code import mentioned, named_methods, names_in
 from relu_bt.prices.market import as_time
 from relu_bt.times import bar_seconds, require_bar_length
 from relu_bt.trading.rules import PERIODS, Rules, Stops, from_entries
@@ -31,6 +30,7 @@ ORDERS = {"buy", "sell", "buy_bracket", "sell_bracket"}
 ORDERS |= {f"order_target_{kind}" for kind in ("size", "value", "percent")}
 SIDES = ("entry", "exit", "short_entry", "short_exit")
 SMALLEST_LOT = 1e-30
+HOOKS = (*SIDES, "weight", "allocation")
 
 
 class Decisions(FeatureLines):
@@ -143,8 +143,9 @@ class SignalStrategy(HookedStrategy):
         stops = self.stops if isinstance(self.stops, Stops) else self.stops()
         if isinstance(stops, Stops | None):
             return stops
-        note_once(f"{type(self).__name__}.stops does not return rb.Stops, so it sets no stops.")
-        return None
+        if "stops" in names_in(type(self)):  # a helper of its own
+            return None
+        raise InputError(f"{type(self).__name__}.stops must return rb.Stops, or None.")
 
     def _period(self) -> str | None:
         if self.p.rebalance is None:
@@ -226,7 +227,7 @@ def _hooks(kind: Any) -> frozenset[str]:
 
     def defines(name: str, arguments: int) -> bool:
         method = getattr(kind, name, None)
-        if not inspect.isfunction(method) or method is getattr(SignalStrategy, name, None):
+        if not inspect.isfunction(method) or _inherits(kind, name):
             return False
         return len(inspect.signature(method).parameters) == 1 + arguments
 
@@ -255,14 +256,21 @@ def _hooks(kind: Any) -> frozenset[str]:
 def _check_uncalled(kind: Any, has_stops: bool) -> None:
     """A method that nothing calls, and that looks like a hook, would be passed over in silence."""
     called, has_signal = names_in(kind), kind.signal is not SignalStrategy.signal
-    for method in methods_of(kind):
-        if (name := method.__name__) in called:
+    absent = [x for x in HOOKS if _inherits(kind, x)]
+    for name, method in named_methods(kind):
+        if name in called:
             continue
         if not has_stops and "Stops" in mentioned(method.__code__):
             raise InputError(f"{kind.__name__}.{name} makes rb.Stops, so it must be called stops.")
         if has_signal and name in SIDES:
-            note(f"{kind.__name__} has a signal, so its {name} is not used.")
-        elif not has_signal and name not in SIDES:
-            absent = [side for side in SIDES if not hasattr(kind, side)]
+            raise InputError(
+                f"{kind.__name__} has a signal, so nothing calls its {name}. Write it with entry "
+                "and exit alone, or put the rule in the weight: F.where(exit, 0, signal > 0)."
+            )
+        if name not in HOOKS:
             for meant in get_close_matches(name.removeprefix("long_"), absent, 1, 0.85):
                 raise InputError(f"Nothing calls {kind.__name__}.{name}. Did you mean {meant}?")
+
+
+def _inherits(kind: Any, name: str) -> bool:
+    return getattr(kind, name, None) is getattr(SignalStrategy, name, None)

@@ -43,21 +43,28 @@ def own_classes(kind: type) -> list[type]:
     """The class and those of its bases that the user wrote."""
 
     def is_own(each: type) -> bool:
+        if isinstance(each, bt.MetaParams):
+            # One that `type(name, bases, methods)` made gives backtrader as its module.
+            methods = (x for x in vars(each).values() if isinstance(x, FunctionType))
+            return any(is_users(x.__module__ or "") for x in (each, *methods))
         module = sys.modules.get(each.__module__)
-        installed = module is not None and not is_local(vars(module))
-        return is_users(each.__module__) and (isinstance(each, bt.MetaParams) or not installed)
+        return is_users(each.__module__) and (module is None or is_local(vars(module)))
 
     return list(filter(is_own, kind.__mro__))
 
 
 def methods_of(kind: type) -> Iterator[FunctionType]:
+    return (method for _, method in named_methods(kind))
+
+
+def named_methods(kind: type) -> Iterator[tuple[str, FunctionType]]:
     for each in own_classes(kind):
-        for member in vars(each).values():
+        for name, member in vars(each).items():
             function = getattr(
                 member, "fget" if isinstance(member, property) else "__func__", member
             )
             if isinstance(function, FunctionType):
-                yield from {function, inspect.unwrap(function)}
+                yield from {(name, function), (name, inspect.unwrap(function))}
 
 
 def names_in(kind: type) -> set[str]:

@@ -58,13 +58,37 @@ def test_a_misspelt_exit_is_refused_but_a_helper_is_not():
     assert Helped.rules().weight != Entering.rules().weight
 
 
-def test_entries_beside_a_signal_are_said_to_be_unused(capsys):
+def test_entries_beside_a_signal_are_refused():
     class Both(Entering):
         def signal(self):
             return F.close
 
-    Both.rules()
-    assert "Both has a signal, so its entry is not used" in capsys.readouterr().err
+    with pytest.raises(rb.InputError, match="Both has a signal, so nothing calls its entry"):
+        Both.rules()
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("exit", "calls its exit"), ("weights", "mean weight"), ("allocations", "mean allocation")],
+)
+def test_a_rule_that_nothing_calls_is_refused_as_a_lambda_too(name, message):
+    hooks = {"signal": lambda self: F.close, name: lambda self, *signal: F.open}
+    with pytest.raises(rb.InputError, match=message):
+        type("Made", (rb.SignalStrategy,), hooks).rules()
+
+
+def test_stops_that_are_a_bare_number_are_refused():
+    class Bare(Entering):
+        def stops(self):
+            return 0.03
+
+    with pytest.raises(rb.InputError, match=r"Bare\.stops must return rb\.Stops"):
+        Bare.rules()
+
+
+def test_a_misspelt_option_is_told_its_name():
+    with pytest.raises(rb.InputError, match="Did you mean commission"):
+        rb.backtest(Entering, BARS, comission=0.001)
 
 
 def test_a_parameter_may_be_called_bars():
