@@ -11,7 +11,7 @@ from relu_bt.errors import InputError
 from relu_bt.features.derived import CalendarPart, Derived, Of, Resampled, derived_under, label
 from relu_bt.features.evaluation import RowStream, Table, evaluate
 from relu_bt.features.graph import Column, Node, walk
-from relu_bt.features.schedule import FIELDS, coming_stamps, period_numbers
+from relu_bt.features.schedule import FIELDS, coming_stamps, note_split_weeks, period_numbers
 from relu_bt.kernels.jit import Floats
 from relu_bt.other_columns import OtherColumns, with_columns
 
@@ -117,6 +117,7 @@ def columns_of(bars: Table, names: Iterable[str]) -> dict[str, Floats]:
 
 def _resampled(op: Resampled, columns: dict[str, Floats], wall: Stamps) -> Floats:
     """A period is complete once a bar of the next has come."""
+    note_split_weeks(wall, op.period)
     numbers = period_numbers(wall, op.period)
     first = np.append(True, numbers[1:] != numbers[:-1])
     period, starts = first.cumsum() - 1, np.flatnonzero(first)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from relu_bt.errors import InputError, by_name
 from relu_bt.features.derived import Of, Resampled, derived_under
 from relu_bt.features.other_data import USUAL_COLUMNS, input_columns
+from relu_bt.features.schedule import period_seconds
 from relu_bt.plugin import catalog
 from relu_bt.plugin.script import Script
 from relu_bt.plugin.setup import account_and_script
@@ -23,7 +24,7 @@ from relu_bt.trading.rules import Rules
 
 SETTLING = 10  # warm-ups, after which an average has all but forgotten where it began
 LONGEST_SETTLING = 5_000  # bars
-PERIODS = {"D": "1d", "W": "1w", "Q": "3M", "Y": "13M", "M": "31d"}
+LONGEST = {"M": "31d", "Y": "13M"}  # of the periods whose length varies
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,10 +77,9 @@ class Plan:
         needed = self.rules.bars_needed
         for op in derived_under(self.rules.features):
             if isinstance(op, Of | Resampled):
-                period = (
-                    PERIODS.get(op.period, op.period) if isinstance(op, Resampled) else timeframe
-                )
-                needed += (op.feature.warmup + 2) * -(-seconds_of(period) // seconds_of(timeframe))
+                period = op.period if isinstance(op, Resampled) else timeframe
+                seconds = period_seconds(LONGEST.get(period, period))
+                needed += (op.feature.warmup + 2) * -(-seconds // seconds_of(timeframe))
         return max(RECENT_BARS + 1, needed + min((SETTLING - 1) * needed, LONGEST_SETTLING))
 
 

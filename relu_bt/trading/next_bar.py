@@ -155,14 +155,22 @@ def _rehearsals(
         raise InputError("The run kept no account to go on from.")
     if book.ledger["state"]:
         raise InputError("The account went bust.")
-    rows = ComingRows.after(wall_stamps(market.times), rules, account)
-    closes_only = [bool(np.isnan(bars["open"].iloc[-1])) for bars in market.bars.values()]
-    listed = np.flatnonzero(~market.delisted).tolist()
-    rehearsals = {asset: Rehearsal(book, asset, rows, closes_only[asset]) for asset in listed}
+    wall, rehearsals = wall_stamps(market.times), {}
+    usual = ComingRows.after(wall, rules, account)
+    for asset, (bars, at) in enumerate(
+        zip(market.bars.values(), market.timeline.rows, strict=True)
+    ):
+        if not market.delisted[asset]:
+            skips_rows = at[0] + len(at) < len(wall)
+            rows = ComingRows.after(wall, rules, account, wall[at]) if skips_rows else usual
+            rehearsals[asset] = Rehearsal(book, asset, rows, bool(np.isnan(bars["open"].iloc[-1])))
     given = dict(scenario.others).keys()
     gaps = scenario.gap or "open" in given
     if rules.stops and (gaps or scenario.wick or given & {"high", "low"}):
-        raise InputError("Stops are followed only on a bar without a gap or a wick.")
+        raise InputError(
+            "The next position follows stops only on a bar without a gap or a wick. For what a gap "
+            "can cost, run a stress test with it."
+        )
     if gaps and any(each.pending.deed.orders for each in rehearsals.values()):
         raise InputError("An order waits for the next open, so its size depends on the gap.")
     return rehearsals

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import product
 from typing import NamedTuple, Self
@@ -49,21 +49,33 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class ComingRows:
-    """What the next two rows bring beside prices."""
+    """What an asset's next two bars bring beside prices."""
 
     period: int = 0  # of the second, for rebalancing
+    first_period: int | None = None  # if other assets have bars before the first
     rates: Floats = field(default_factory=lambda: np.empty((len(RATES), 0)))
 
     @classmethod
-    def after(cls, wall: Stamps, rules: Rules, account: Account | None = None) -> Self:
-        """From the wall clock's stamps of the last few weeks."""
-        guesses = [coming_stamps(wall, ahead, last_only=True)[0] for ahead in (1, 2)]
-        times = pd.DatetimeIndex(np.array([wall[-1], *guesses]).view("M8[us]"))
-        period = int(periods_of(times, rules.rebalance)[-1]) if rules.rebalance else 0
+    def after(
+        cls, wall: Stamps, rules: Rules, account: Account | None = None, own: Stamps | None = None
+    ) -> Self:
+        """From the last few weeks' stamps on the wall clock: all rows', and the asset's `own`."""
+        joint = first, second = _next_two(wall)
+        if own is not None:
+            first, second = map(max, joint, _next_two(own))
+            if account and account.fill == "close":  # a period's last close is the book's
+                second = _next_two(np.append(wall, first))[0] if first > joint[0] else joint[1]
+        times = pd.DatetimeIndex(np.array([wall[-1], first, second]).view("M8[us]"))
+        periods = periods_of(times, rules.rebalance).tolist() if rules.rebalance else [0] * 3
+        rows = cls(periods[2], periods[1] if first > joint[0] else None)
         with suppress(InputError):  # dated rates may end with the bars
             if account:
-                return cls(period, np.ascontiguousarray(account.accruals(times)[:, 1:]))
-        return cls(period)
+                return replace(rows, rates=np.ascontiguousarray(account.accruals(times)[:, 1:]))
+        return rows
+
+
+def _next_two(wall: Stamps) -> list[int]:
+    return [int(coming_stamps(wall, ahead, last_only=True)[0]) for ahead in (1, 2)]
 
 
 class Rehearsal:
@@ -80,6 +92,8 @@ class Rehearsal:
         for flag in ("opened", "quoted", "overlaps"):
             self._book.ledger[flag] = False
         sleeve, ledger = self._book.sleeves[0], self._book.ledger
+        if rows.first_period is not None:
+            ledger["period"] = rows.first_period
         self.close, self.closes_only = float(sleeve["close"]), closes_only
         self.weight = float(sleeve["size"] * self.close / ledger["value"])
         self._at_close = bool(ledger["at_close"])

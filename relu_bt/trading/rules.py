@@ -13,11 +13,12 @@ from relu_bt import features as F
 from relu_bt.errors import InputError, finite, unknown, whole
 from relu_bt.features import Feature
 from relu_bt.features.other_data import USUAL_COLUMNS, own_columns, warmup_on
+from relu_bt.features.schedule import MONTHS, WEEKS
 from relu_bt.features.units import is_in_price_units
 from relu_bt.prices.market import Market
 from relu_bt.times import bar_seconds, require_bar_length, time_text
 
-PERIODS = ("D", "W", "M", "Q", "Y")
+PERIODS = ("D", *WEEKS, *MONTHS)
 PRICE_STOPS = ("loss", "profit", "trail")
 
 

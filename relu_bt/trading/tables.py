@@ -10,7 +10,7 @@ from relu_bt.clock import Moments, wall_stamps
 from relu_bt.errors import InputError
 from relu_bt.features import Feature
 from relu_bt.features.evaluation import evaluate
-from relu_bt.features.schedule import coming_stamps
+from relu_bt.features.schedule import coming_stamps, note_split_weeks
 from relu_bt.features.universe import evaluate_assets
 from relu_bt.kernels.book import Quotes, Wishes
 from relu_bt.kernels.jit import Floats
@@ -45,6 +45,7 @@ def wishes_of(rules: Rules, market: Market, values: Sequence[Floats] | None = No
         scales = 1 / market.listed.sum(axis=1).clip(1)[None]
     periods = np.zeros((1, 1), np.int64)
     if rules.rebalance:
+        note_split_weeks(wall_stamps(market.times), rules.rebalance)
         periods = np.array([periods_of(_following(market.times), rules.rebalance)])
     weights, entries, losses, profits, trails = (x if x.flags.carray else x.copy() for x in inputs)
     return Wishes(0, weights, entries, losses, profits, trails, scales, periods)

@@ -265,11 +265,14 @@ def test_a_strategys_own_names_win():
         def allocation(self):
             return self.p.leverage
 
+        def stops(self):
+            return 0
+
         def signal(self):
-            return F.close
+            return self.entry()
 
         def weight(self, signal):
-            return self.allocation()
+            return self.allocation() + self.stops()
 
     result = rb.backtest(Own, bars_of([10] * 3), leverage=0.5, rebalance=7, commission=0)
     assert result.fills["size"].tolist() == [5000]
@@ -317,7 +320,7 @@ LATE_RATES = pd.Series(0.01, SOME.index[5:])
         (Scripted, SOME, {"cash_rate": LATE_RATES}, "cash_rate runs from 2020-01-08.*not cover"),
         (Scripted, SOME, {"borrow_rate": 5}, "5% is 0.05"),
         (Scripted, SOME, {"leverage": 500}, "leverage must be at most 50"),
-        (Scripted, SOME, {"rebalance": "monthly"}, "D, M, Q, W, Y"),
+        (Scripted, SOME, {"rebalance": "monthly"}, "D, M, Q, W, W-FRI.*, Y"),
         (Scripted, SOME, {"benchmark": SOME[10:]}, "benchmark runs from 2020-01-15"),
         (Bracketing, SOME, {"rebalance": "M"}, "no weights to rebalance"),
     ],

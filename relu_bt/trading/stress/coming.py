@@ -72,7 +72,7 @@ class ComingBars:
     @cached_property
     def latest_bars(self) -> Rows:
         """[asset, row]: counts its coming bars from 0, and is -1 before the first."""
-        return self.has_bar.cumsum(axis=1) - 1
+        return np.cumsum(self.has_bar, axis=1, dtype=np.int64) - 1
 
     @cached_property
     def past_bars(self) -> list[int]:

@@ -82,7 +82,8 @@ class Enclosure:
         for (name, bar), i in case.coming.items():
             ends[:, i] = box[:, variable(name, bar)] if name in KINDS else ranges[name][:, bar - 1]
         (self.program, _, coming, affects), self._box = switched(case, *ends)
-        self.affects = affects.reshape(bars, 2 * len(features), affects.shape[1]).any(axis=1)
+        affects = affects.reshape(bars, 2 * len(features), affects.shape[1])
+        self.affects = np.asarray(affects.any(axis=1))
         self._shape, self._columns = (bars, len(features), 2), np.full(self.program.n_inputs, -1)
         for (name, bar), i in coming.items():
             self._columns[i] = variable(name, bar) if name in KINDS else -1
@@ -140,10 +141,11 @@ class Enclosures:
     def of(self, features: Sequence[Feature]) -> list[Enclosure | None]:
         """None for an asset that has no bar in the rows."""
         own = [self._alone[x] for x in features]
-        assets = zip(self._has_bar, self._boxes, self._pasts, self._ranges, strict=True)
+        bars = map(np.flatnonzero, self._has_bar)
+        assets = zip(bars, self._boxes, self._pasts, self._ranges, strict=True)
         return [
-            Enclosure(own, np.flatnonzero(has_bar), self._limits, *each) if has_bar.any() else None
-            for has_bar, *each in assets
+            Enclosure(own, rows, self._limits, box, past, ranges) if len(rows) else None
+            for rows, box, past, ranges in assets
         ]
 
     def on_rows(self, feature: Feature) -> Floats:

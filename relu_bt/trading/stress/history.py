@@ -58,7 +58,7 @@ def past_path(coming: ComingBars, rows: slice) -> Floats:
     for own, has_bar in zip(path, coming.has_bar, strict=True):
         if has_bar.any() and not has_bar.all():
             _carry(own, np.flatnonzero(has_bar))
-    return path * coming.has_bar[:, None]
+    return np.where(coming.has_bar[:, None], path, 0.0)
 
 
 def _carry(path: Floats, rows: Rows) -> None:
