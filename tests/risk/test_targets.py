@@ -84,9 +84,7 @@ def test_the_command_reads_a_file_of_rates(cli, tmp_path, header, written):
 
 
 def test_rates_that_may_be_percentages_or_fractions_are_refused():
-    pd.testing.assert_series_equal(
-        rb.read_rates(RATES / 2), RATES / 2, check_index=False, check_names=False
-    )
+    np.testing.assert_array_equal(rb.read_rates(RATES / 2), RATES / 2)
     with pytest.raises(rb.InputError, match="--percent or --fractions"):
         rb.read_rates(3 * RATES)
 

@@ -190,9 +190,9 @@ def test_a_cluster_gives_the_same_rows_although_a_worker_is_killed(file, tmp_pat
 
 
 def test_what_the_workers_have_to_say_is_said_once(eager, capfd):
-    class Unsized(AboveAverage):
+    class SizeLeftOut(AboveAverage):
         def next(self):
             self.buy()
 
-    rb.sweep(Unsized, BARS, {"period": range(2, 14)}, workers=2)
-    assert capfd.readouterr().err.count("Unsized gives its orders no size") == 1
+    rb.sweep(SizeLeftOut, BARS, {"period": range(2, 14)}, workers=2)
+    assert capfd.readouterr().err.count("SizeLeftOut gives its orders no size") == 1

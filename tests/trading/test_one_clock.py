@@ -151,7 +151,7 @@ def test_stamps_that_differ_by_seconds_share_a_row():
     bars = random_bars(200, freq="h")
     assets = {str(i): bars.shift(i, "s") for i in range(60)}
     result = rb.backtest(Long, assets, engine="compiled", commission=0)
-    assert result.equity.index.equals(bars.index)
+    assert list(result.equity.index) == list(bars.index)
     assert result.final_value == pytest.approx(100_000 * bars.close.iloc[-1] / bars.open.iloc[1])
 
 
@@ -260,7 +260,7 @@ def test_a_delisted_asset_is_sold_at_its_last_close(strategy, engine, final):
 def test_with_shares_the_run_covers_the_bars_that_all_have():
     assets = {"a": random_bars(100)[:80], "b": random_bars(100, 1)[20:]}
     result = rb.backtest(Long, assets, shares={"a": 0.6, "b": 0.4}, engine="compiled")
-    assert result.equity.index.equals(assets["a"].index[20:])
+    assert list(result.equity.index) == list(assets["a"].index[20:])
 
 
 @engines
