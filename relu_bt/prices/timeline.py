@@ -30,10 +30,11 @@ class Timeline:
     @classmethod
     def of(cls, indexes: Mapping[str, pd.DatetimeIndex]) -> Self:
         first, *others = indexes.values()
-        if len({times.tz is None for times in indexes.values()}) > 1:
+        if len(kinds := {times.tz is None: name for name, times in indexes.items()}) > 1:
             raise InputError(
-                "Some assets' times have a time zone and some have none, so their order is "
-                "unknown. Read them all with a timezone."
+                f"The times of {kinds[False]} have a time zone and those of {kinds[True]} have "
+                "none, so their order is unknown. Give the zone of those without with --timezone "
+                "(timezone= of read_bars), such as America/New_York."
             )
         if all(_are_equal(first, times) for times in others):
             return cls(first, [np.arange(len(first))] * len(indexes))

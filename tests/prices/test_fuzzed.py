@@ -81,6 +81,16 @@ def test_files_that_were_misread(text, times, closes):
     assert (list(bars.index), list(bars.close)) == (list(pd.to_datetime(times)), closes)
 
 
+@pytest.mark.parametrize("symbols", [["NA", "RY"], ["7203", "0700.HK", "NAN"]])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_tickers_that_look_like_blanks_or_numbers(symbols, axis):
+    assets = {name: random_bars(9, seed).round(2) for seed, name in enumerate(symbols)}
+    table = pd.concat(assets, axis=axis, names=None if axis else ["Ticker"])
+    found = rb.read_universe(io.StringIO(table.to_csv()))
+    assert list(found) == symbols
+    assert all(np.array_equal(found[name], assets[name]) for name in symbols)
+
+
 def test_utf8_whose_first_letters_come_late():
     bars = random_bars(150, start="2019-09-02").close.round(2)
     text = bars.to_csv(date_format="%d %b %Y").replace("Mar", "März")

@@ -160,3 +160,22 @@ def test_a_sheet_with_a_far_cell_is_refused():
     book.save(buffer := io.BytesIO())
     with pytest.raises(InputError, match=r"too large.*cells"):
         read(buffer.getvalue())
+
+
+@pytest.mark.parametrize(("kept", "swapped"), [("%d/%m/%Y", "%m/%d/%Y"), ("%Y-%m-%d", "%Y-%d-%m")])
+@pytest.mark.parametrize("order", [1, -1])
+def test_days_and_months_that_a_spreadsheet_has_swapped(kept, swapped, order):
+    close = random_bars(300).close
+    days = [f"{day:{swapped if day.day <= 12 else kept}}" for day in close.index]
+    with pytest.raises(InputError, match="days and months swapped"):
+        read(close.set_axis(days)[::order].to_csv())
+    assert list(read(close.sample(frac=1, random_state=0).to_csv()).index) == list(close.index)
+
+
+def test_an_hour_that_comes_twice_in_autumn_needs_its_zone():
+    hours = random_bars(6).close.set_axis(
+        pd.date_range("2024-11-03", periods=6, freq="h", tz="America/New_York")
+    )
+    with pytest.raises(InputError, match=r"clocks went back.*--timezone"):
+        read(text := hours.tz_localize(None).to_csv())
+    assert list(read(text, timezone="America/New_York").index) == list(hours.index)

@@ -119,6 +119,17 @@ def test_a_small_marked_split_is_applied_where_it_shows_and_asked_about_where_it
     assert_same_returns(read(marked(NASDAQ, 1.01, "Stock Splits")), NASDAQ)
 
 
+@pytest.mark.parametrize("factor", [10, 0.1])
+@pytest.mark.parametrize("columns", [PRICES, ["close"]])
+def test_a_close_that_the_next_bar_undoes_is_a_bad_price_and_no_split(factor, columns):
+    bars = NASDAQ[columns].copy()
+    bars.loc["2016-01-20", "close"] *= factor
+    for splits in None, {"2016-01-21": factor}:
+        with pytest.raises(InputError, match=r"line 13: the close .* bad price") as refusal:
+            read(bars.to_csv(), splits=splits)
+    assert_same_returns(read(bars.to_csv(), splits=suggestions(refusal)[0]), bars)
+
+
 def test_wild_series_load():
     wild = random_bars(2000, volatility=0.25)
     assert_same_returns(read(wild.to_csv()), wild)

@@ -10,7 +10,7 @@ from relu_bt.prices.reading import roles
 from relu_bt.prices.reading.options import Options, chosen_columns
 from relu_bt.prices.reading.table import Cells, RawTable, Roles, as_text, distinct, mask, quoted
 from relu_bt.prices.reading.times import read_times
-from relu_bt.prices.reading.vocabulary import key, role_of
+from relu_bt.prices.reading.vocabulary import NO_SYMBOL, key, role_of
 
 Part = tuple[RawTable, Roles]
 FEW_COLUMNS = 12
@@ -118,7 +118,7 @@ def _by_rows(table: RawTable, found: Roles, column: int, options: Options) -> di
     if not table.has(found["time"], r".*:\d\d.*[-+]\d\d:?\d\d"):
         table = _dated(table, found, options)
         found = {role: i for role, i in found.items() if role != "clock"}
-    symbols, symbol_of = distinct(as_text(table.columns[column]))
+    symbols, symbol_of = distinct(as_text(table.columns[column], NO_SYMBOL))
     nameless = mask(symbols.is_null())[symbol_of] & mask(table.columns[found["time"]].is_valid())
     if nameless.any():
         raise table.error("the row has a date and no symbol.", nameless.argmax())

@@ -16,6 +16,10 @@ Days = NDArray[np.datetime64]
 # Each is tried on a date's words and numbers, joined by single spaces.
 CLEAR = "%Y %m %d|%d %b %Y|%b %d %Y|%d %b %y|%b %d %y|%Y %b %d|%Y %m|%m %Y|%b %Y|%Y"
 DAY_FIRST, MONTH_FIRST, YEAR_FIRST = "%d %m %Y|%d %m %y", "%m %d %Y|%m %d %y", "%y %m %d"
+SWAPPED = (
+    "the dates are out of order, but not with days and months swapped up to the 12th, as a "
+    "spreadsheet of another country swaps them. Use the original file."
+)
 ORDERS = {None: (DAY_FIRST, MONTH_FIRST), True: (DAY_FIRST,), False: (MONTH_FIRST,)}
 
 
@@ -61,6 +65,21 @@ def read_days(
         raise table.error(f"{cause} Use the original file.", written[day_of].argmax())
     months = _by_formats(words, "%b %y", best)  # "Jan 16" is a month if "Feb 16" is near it
     return months if (np.abs(_steps(months)) < 100).all() else best
+
+
+def swapped_day(times: pd.DatetimeIndex) -> int | None:
+    """For times out of order: the first whose day and month a spreadsheet has swapped, if it has.
+
+    It can swap only the days up to the 12th, so the order shows once those are swapped back.
+    """
+    if times.is_monotonic_decreasing or not (days := np.asarray(times.day)).max() > 12:
+        return None
+    years, months = np.asarray(times.year), np.asarray(times.month)
+    written = 372 * years + 31 * months + days
+    swapped = np.where(days <= 12, 372 * years + 31 * days + months, written)
+    if 2 * np.abs(np.diff(swapped)).sum() >= np.abs(np.diff(written)).sum():
+        return None
+    return int((swapped != written).argmax())
 
 
 def _steps(days: Days) -> Rows:

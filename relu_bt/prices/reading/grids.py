@@ -36,7 +36,7 @@ _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?")
 _SECOND_TABLE = re.compile(rb"\n[\s,]{0,9}\n( *[A-Za-z].{0,200}\n){1,3}\s{0,9},")  # under titles
 _DIGITS = re.compile(r"\D{0,3}(\d{1,30})(?:[.,](\d*))?")
-_STRONGER = re.compile(r"[\t;|]")  # than a comma
+_TWO_VALUES = re.compile(r"\d.{0,40}[\t;|].{0,9}\d")
 _TOTAL = re.compile(r"(?i)(grand )?total|sum|average|mean")
 
 Row = list[str]
@@ -75,7 +75,7 @@ def text_table(text: Text, source: str, options: Options, unwrap: bool = True) -
     if len(names) > 20:  # a blank line takes a byte here, and a whole row once it is read
         breaks = np.count_nonzero(np.frombuffer(body, np.uint8) == ord("\n"))
         check_size(int(breaks) * len(names), MOST_CELLS + len(body), "cells", source)
-    columns, numbers = _parse(body, delimiter, len(names), types, lines_above, source)
+    columns, numbers = _parse(body, delimiter, names, types, lines_above, source)
     symbols, percent = symbols and _padded(symbols, len(names)), words.IN_PERCENT in lines[0]
     table = RawTable(source, names, columns, numbers, "line", symbols, skipped, has_dots, percent)
     lacks_last_cell = text[-1] == ord(delimiter) and columns[-1].null_count == 1
@@ -123,9 +123,10 @@ def _numbers_in(row: Row) -> int:
 
 
 def _values_in(rows: list[Row]) -> int:
-    """Cut at the commas within its numbers, a row has cells that hold its real delimiter."""
-    rows = [[cell for cell in row if not _STRONGER.search(cell)] for row in rows if len(row) > 1]
-    return sum(sum(map(is_date, row)) + _numbers_in(row) for row in rows)
+    """Cut at the commas within its numbers, a row has cells like "50;1", which count against."""
+    cells = [cell for row in rows if len(row) > 1 for cell in row]
+    whole = [cell for cell in cells if not _TWO_VALUES.fullmatch(cell)]
+    return sum(map(is_date, whole)) + _numbers_in(whole) - (len(cells) - len(whole))
 
 
 def _is_wrapped(rows: list[Row]) -> bool:
@@ -143,10 +144,16 @@ def _unwrapped(rows: Sequence[Sequence[object]], source: str, options: Options) 
 def _find_header(rows: list[Row], source: str) -> tuple[int, Row, Row, int]:
     """The first row of values, the names, the other level of the header, and the titles' count."""
 
+    # pandas names its index on a row of its own, below the other levels.
+    is_named = (i for i, row in enumerate(rows[:4]) if row[1:] and _names_index(row))
+    levels = rows[: next(is_named, 0)]
+
     def is_values(row: Row) -> bool:
         # A ticker may be digits, and so may a name, such as "50 MA".
         is_numbers = _numbers_in(row) > 0 and known_names(row) < 2 and role_of(row[0]) != "time"
-        return (is_numbers or any(map(is_date, row))) and role_of(row[0]) != "symbol"
+        return (is_numbers or any(map(is_date, row))) and not (
+            role_of(row[0]) == "symbol" or row in levels
+        )
 
     def is_bar(row: Row) -> bool:
         numbers = _numbers_in(others := [cell for cell in row if not is_date(cell)])
@@ -158,7 +165,9 @@ def _find_header(rows: list[Row], source: str) -> tuple[int, Row, Row, int]:
         row, is_as_wide = rows[i], len(rows[i]) in map(len, rows[first_bar:][:1])
         return known_names(row), i < first_bar, is_as_wide, sum(map(bool, row[1:])), not row[0]
 
-    first_bar = next((i for i, row in enumerate(rows) if is_bar(row)), len(rows))
+    first_bar = next(
+        (i for i, row in enumerate(rows) if is_bar(row) and row not in levels), len(rows)
+    )
     while 0 < first_bar < len(rows) and _are_alike(*rows[first_bar - 1 : first_bar + 1]):
         first_bar -= 1
     worded = (i for i, row in enumerate(rows) if i <= first_bar or not "".join(row)[:1].isdigit())
@@ -183,10 +192,13 @@ def _find_header(rows: list[Row], source: str) -> tuple[int, Row, Row, int]:
     beside = [rows[i] for i in (best + 1, best - 1) if 0 <= i < start]
     symbols = next((row for row in beside if len(row) == len(rows[best]) and row[-1]), [])
     names = rows[best]
-    for row in rows[best + 1 : start]:  # pandas names its index on a row of its own
-        if any(row) and not any(row[1:]) and role_of(row[0]) == "time":
-            names = [row[0], *names[1:]]
+    for row in filter(_names_index, rows[best + 1 : start]):
+        names = [row[0], *names[1:]]
     return start, names, symbols, titles - 1
+
+
+def _names_index(row: Row) -> bool:
+    return any(row) and not any(row[1:]) and role_of(row[0]) == "time"
 
 
 def _are_alike(row: Row, bar: Row) -> bool:
@@ -246,10 +258,11 @@ def _type(name: str, cell: str) -> object:
 
 
 def _parse(
-    body: Any, delimiter: str, width: int, types: list[object], lines_above: int, source: str
+    body: Any, delimiter: str, header: Row, types: list[object], lines_above: int, source: str
 ) -> tuple[list[Cells], Any]:
     """The columns, as text if any does not fit `types`, and the line number of each row."""
-    skipped, faults = list[int](), list[str]()
+    skipped, faults, width = list[int](), list[str](), len(header)
+    missing = words.NO_SYMBOL if "symbol" in map(role_of, header) else words.MISSING
 
     def on_ragged(row: Any) -> str:
         if not row.text.strip(f" \t\x1a{delimiter}") or row.text.startswith("#"):
@@ -268,7 +281,7 @@ def _parse(
         read = ReadOptions(column_names=names, use_threads=not handler, block_size=2 * HEAD_BYTES)
         parse = ParseOptions(delimiter=delimiter, invalid_row_handler=handler)
         parse.ignore_empty_lines = False
-        convert = ConvertOptions(null_values=words.MISSING, strings_can_be_null=True)
+        convert = ConvertOptions(null_values=missing, strings_can_be_null=True)
         convert.column_types = dict(zip(names, kinds + [pa.string()] * width, strict=False))
         try:
             table = read_csv(pa.BufferReader(body), read, parse, convert)

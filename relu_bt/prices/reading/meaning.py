@@ -9,6 +9,7 @@ from relu_bt.notes import count
 from relu_bt.prices.adjustment import Adjustment
 from relu_bt.prices.reading import extras
 from relu_bt.prices.reading import vocabulary as words
+from relu_bt.prices.reading.days import SWAPPED, swapped_day
 from relu_bt.prices.reading.numerals import read_numbers
 from relu_bt.prices.reading.options import Options, chosen_columns
 from relu_bt.prices.reading.scales import adjusting_ratios
@@ -131,15 +132,21 @@ def _in_order(
     if not filled.all() and (dropped := table.columns[roles["time"]].filter(~filled).drop_null()):
         remarks.append(f"dropped {count(len(dropped), 'row')} with no {noun}")
     if not (in_order := times.is_monotonic_increasing):
+        if (row := swapped_day(times)) is not None:
+            raise table.error(SWAPPED, rows[row])
         remarks.append("put oldest first")
         times, rows = times[order := times.argsort(kind="stable")], rows[order]
     if not times.is_unique:
         repeats = np.flatnonzero(times[1:] == times[:-1])
         for at in repeats[values[main][rows[repeats]] != values[main][rows[repeats + 1]]]:
             earlier, later = values[main][rows[at : at + 2]]
+            advice = "Remove one of the rows. If a column tells two series apart, give "
+            advice += "--columns symbol=NAME."
+            if times.tz is None and times[at].day_name() == "Sunday" and 0 < times[at].hour < 4:
+                advice = "If the clocks went back that night, give their zone with --timezone."
             raise table.error(
-                f"{time_text(times[at])} has two {noun}s, {earlier:.15g} and {later:.15g}. Remove "
-                "one of the rows. If a column tells two series apart, give --columns symbol=NAME.",
+                f"{time_text(times[at])} has two {noun}s, {earlier:.15g} and {later:.15g}. "
+                + advice,
                 *rows[at : at + 2],
             )
         remarks.append(f"dropped {count(len(repeats), 'repeated row')}")

@@ -30,7 +30,7 @@ def assign(table: RawTable, options: Options, wanted: str) -> tuple[RawTable, Ro
     for i in (i for i in found if len(found[i]) > 1):
         choices = symbols_in(table, i)
         choice = _pick(table, choices, next((s for s in asked if s in choices), None), symbol)
-        table = table.where(mask(pc.equal(as_text(table.columns[i]), choice)))
+        table = table.where(mask(pc.equal(as_text(table.columns[i], words.NO_SYMBOL), choice)))
     return table, roles
 
 
@@ -197,7 +197,8 @@ def symbol_columns(table: RawTable, roles: Roles, options: Options) -> list[int]
 
 
 def symbols_in(table: RawTable, column: int) -> list[str]:
-    return list(as_text(table.columns[column].unique()).unique().drop_null().to_pylist())
+    symbols = as_text(table.columns[column].unique(), words.NO_SYMBOL)
+    return list(symbols.unique().drop_null().to_pylist())
 
 
 def without_repeated_headers(table: RawTable, time: int) -> RawTable:

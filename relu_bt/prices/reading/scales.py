@@ -48,7 +48,17 @@ def adjusting_ratios(
     if values.keys() & {"adjusted", "factor"} or APPLIED_SPLITS in map(key, table.names):
         unsure = {}
     splits |= _given(table, close, times, options)
-    if jumps := {row: r for row, r in split_like(block, times).items() if row not in splits}:
+    found = split_like(block, times)
+    for row in _spikes(block, found):
+        if not splits.keys() >= {row, row + 1}:
+            days = (f"{_day(table, time)}=1" for time in times[row : row + 2])
+            raise table.error(
+                f"the close {close[row]:.6g}, between {close[row - 1]:.6g} and "
+                f"{close[row + 1]:.6g}, looks like a bad price. Correct or remove the row. If it "
+                f"is real, give --split {','.join(days)} (splits=).",
+                rows[row],
+            )
+    if jumps := {row: ratio for row, ratio in found.items() if row not in splits}:
         cause = "the price jumps as if by a split or a change of unit"
         raise _refusal(table, jumps, close, times, cause, "a real move")
     if jumps := {row: ratio for row, ratio in unsure.items() if row not in splits}:
@@ -160,6 +170,24 @@ def _is_quiet(block: Floats, row: int) -> bool:
     return bool(0 < width < 3 and 0.3 < turnover < 1.8 and volume[-1] != volume[-2])
 
 
+def _spikes(block: Floats, jumps: Splits) -> list[int]:
+    """The rows at these jumps whose close leaves its open behind, and is back on the next bar."""
+    if not jumps:
+        return []
+    opens, close, moves = block[0], block[3], np.append(_moves(block[3]), 0.0)
+    return [
+        row
+        for row in sorted({*jumps, *(row - 1 for row in jumps)})
+        if abs(moves[row] + moves[row + 1]) < abs(moves[row]) / 4 and abs(moves[row]) > 0.14
+        if not abs(opens[row] - close[row]) < abs(opens[row] - close[row - 1])
+    ]
+
+
+def _day(table: RawTable, time: pd.Timestamp) -> str:
+    """As --split takes it."""
+    return f"{table.asset}{'@' * bool(table.asset)}{time_text(time).replace(' ', 'T')}"
+
+
 def _refusal(
     table: RawTable, jumps: Splits, close: Floats, times: Times, cause: str, no_split: str
 ) -> InputError:
@@ -168,7 +196,7 @@ def _refusal(
         day, text = time_text(times[row]), f"{ratio:g}" if ratio > 1 else f"1/{1 / ratio:g}"
         text = "4/3" if ratio == 4 / 3 else text
         seen.append(f"{day} from {close[row - 1]:.6g} to {close[row]:.6g}")
-        splits.append(f"{table.asset}{'@' * bool(table.asset)}{day.replace(' ', 'T')}={text}")
+        splits.append(f"{_day(table, times[row])}={text}")
     return table.error(
         f"{cause}: on {'; on '.join(seen)}. To undo that, give --split {','.join(splits)} "
         f"(splits=), with a ratio of 1 for {no_split}. To take all prices as written, give "

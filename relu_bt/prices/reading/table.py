@@ -78,9 +78,9 @@ def quoted(cell: object) -> str:
     return repr(text if len(text) <= 40 else f"{text[:40]}...")
 
 
-def as_text(cells: Cells) -> Cells:
+def as_text(cells: Cells, blanks: frozenset[str] = MISSING) -> Cells:
     """Trimmed text, null where a cell is blank or says that it is missing."""
-    missing = pc.is_in(text := pc.utf8_trim_whitespace(cells.cast(pa.string())), pa.array(MISSING))
+    missing = pc.is_in(text := pc.utf8_trim_whitespace(cells.cast(pa.string())), pa.array(blanks))
     return pc.if_else(missing, None, text) if pc.any(missing).as_py() else text
 
 

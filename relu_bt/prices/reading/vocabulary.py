@@ -77,6 +77,7 @@ HEADERLESS = (
 _BLANKS = "|.|-|--|\N{EN DASH}|\N{EM DASH}|null|none|nan|nat|na|n/a|#n/a|<na>|n.a.|nd|#nv|\\n"
 _CASES = (str, str.upper, str.title)
 MISSING = frozenset({case(word) for word in _BLANKS.split("|") for case in _CASES} | {"NaN", "NaT"})
+NO_SYMBOL = MISSING - {"NA", "NAN", "ND"}  # which are tickers
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 YEAR_AND_MONTH = r"(18|19|20)\d\d(0[1-9]|1[0-2])"
