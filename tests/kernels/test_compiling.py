@@ -18,8 +18,9 @@ CALLEE = "from relu_bt.kernels.jit import kernel\n@kernel\ndef answer():\n    re
 
 
 def run(folder, value, first="", **environment):
-    (folder / "caller.py").write_text(first + CALLER)
-    (folder / "callee.py").write_text(CALLEE.format(value))
+    for name, text in (("caller.py", first + CALLER), ("callee.py", CALLEE.format(value))):
+        if not (folder / name).exists() or (folder / name).read_text() != text:
+            (folder / name).write_text(text)  # an older numba goes by a file's time
     done = subprocess.run(
         [sys.executable, "-B", folder / "caller.py"],
         env=os.environ | {"NUMBA_CACHE_DIR": ""} | environment,
