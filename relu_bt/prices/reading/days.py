@@ -20,6 +20,7 @@ SWAPPED = (
     "the dates are out of order, but not with days and months swapped up to the 12th, as a "
     "spreadsheet of another country swaps them. Use the original file."
 )
+SHAPES = {"%Y": "[^ ]{4}", "%y": "[^ ]{2}", "%m": "[^ ]{1,2}", "%d": "[^ ]{1,2}", "%b": "[a-z]{3}"}
 ORDERS = {None: (DAY_FIRST, MONTH_FIRST), True: (DAY_FIRST,), False: (MONTH_FIRST,)}
 
 
@@ -29,7 +30,7 @@ def read_days(
     """The distinct `days`, NaT where unreadable. `day_of` says which of them each row has."""
     unread = np.full(len(days), "NaT", "M8[us]")
     if date_format := options.get("date_format"):
-        return _by_formats(pd.Index(days), date_format, unread)
+        return _by_formats(pd.Index(days), date_format, unread, are_words=False)
     sixes = [day for day in days if len(day) == 6 and day.isdigit()]
     # 200102 is a month, unless it has a time of day or is one of a few days with a weekend between.
     gaps = {b - a for a, b in pairwise(sorted(map(int, sixes)))}
@@ -37,7 +38,8 @@ def read_days(
     is_monthly = not is_daily and all(re.fullmatch(YEAR_AND_MONTH, day) for day in sixes)
     year = r"\d{4}" if is_monthly else r"\d{4}(?=\d{4})|\d\d(?=\d{4}$)"
     packed = re.compile(rf"^\s*({year})(\d\d)(\d\d)?$")
-    words = pd.Index([date_words(packed.sub(r"\1 \2 \3", day)) for day in days])
+    spaced = (packed.sub(r"\1 \2 \3", day) if day.strip().isdigit() else day for day in days)
+    words = pd.Index([date_words(day) for day in spaced], dtype=str)
     clear = _by_formats(words, CLEAR, unread)
     readings = [_by_formats(words, o, clear) for o in ORDERS[options.get("day_first")]]
     best, *others = sorted(readings, key=lambda times: np.isnat(times).sum())
@@ -86,11 +88,14 @@ def _steps(days: Days) -> Rows:
     return np.diff(days[~np.isnat(days)].astype("M8[D]")).astype(np.intp)
 
 
-def _by_formats(words: "pd.Index[str]", formats: str, known: Days) -> Days:
+def _by_formats(words: "pd.Index[str]", formats: str, known: Days, are_words: bool = True) -> Days:
     """`known`, with its gaps filled by the first of the formats that fits."""
     days = known.copy()
     for form in (form for form in formats.split("|") if np.isnat(days).any()):
-        found = pd.to_datetime(words[gaps := np.isnat(days)], format=form, errors="coerce")
+        gaps = np.isnat(days)
+        if are_words:  # a failure takes several times as long as a date
+            gaps &= words.str.fullmatch(" ".join(map(SHAPES.__getitem__, form.split())))
+        found = pd.to_datetime(words[gaps], format=form, errors="coerce", cache=False)
         if "%y" in form:  # a price of 1/2/62 is from 1962
             future = found.year > pd.Timestamp.now().year + 1
             found = found.where(~future, found - pd.DateOffset(years=100))

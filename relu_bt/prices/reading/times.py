@@ -77,7 +77,7 @@ def _parse(table: RawTable, cells: Cells, options: Options) -> tuple[pd.Datetime
     with suppress(pa.ArrowInvalid):
         if pa.types.is_floating(cells.type):  # whole numbers without an exponent, for their digits
             cells = pc.if_else(pc.is_finite(cells), cells, None).cast(pa.int64())
-        elif pa.types.is_string(cells.type) and not form:
+        elif cells.type in (pa.string(), pa.large_string()) and not form:
             cells[:200].cast(pa.timestamp("us"))  # as Arrow words every failure, try a few
             cells = cells.cast(pa.timestamp("us"))
     if pa.types.is_timestamp(cells.type):
