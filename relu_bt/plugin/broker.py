@@ -42,6 +42,7 @@ class AccountBroker(LeanBroker):
         self.set_coc(account.fill == "close")
         self.set_int2pnl(False)  # or a scheme's interest would pass as commission
         self.interest = 0.0
+        self.delisted = set[int]()  # the feeds' ids
         self.measure_from(first)
         self._halts = set[tuple[int, int]]()
         if market and market.without_open:
@@ -82,6 +83,15 @@ class AccountBroker(LeanBroker):
     def next(self) -> None:
         self.accrue()
         super().next()
+
+    def submit_accept(self, order: Any) -> None:
+        if id(order.data) not in self.delisted:
+            super().submit_accept(order)
+            return
+        # It would fill at the last bar's prices, or else be tried again on every later bar.
+        order.reject()
+        self.notify(order)
+        self._ococheck(order)
 
     def _try_exec(self, order: Any) -> None:
         if not (self._halts and (self.row, order.data._id - 1) in self._halts):

@@ -156,6 +156,7 @@ class RunRecorder(EquityCurve):
         if order := self.strategy.close(data, _checksubmit=False, reason=why):
             fill_now(self.broker, order, data.close[0])
             self.broker._get_value()
+        self.broker.delisted.add(id(data))
 
     def stop(self) -> None:
         for order in iter(self.broker.get_notification, None):  # of fills at the last close
@@ -168,7 +169,9 @@ class RunRecorder(EquityCurve):
             raise InputError(f"{order.data._name} is resampled: trade the asset's own feed.")
         if order.status in REFUSALS:
             row = min(len(self.values), len(self.market.times) - 1)
-            self.rejections.append((row, asset, order.executed.remsize, REFUSALS[order.status]))
+            is_gone = id(order.data) in self.broker.delisted and row > self.market.last_rows[asset]
+            why = codes.REASONS[codes.DELISTED] if is_gone else REFUSALS[order.status]
+            self.rejections.append((row, asset, order.executed.remsize, why))
         for bit in order.executed.iterpending():
             # A row's fill may be heard of later: one at a close, or before its asset's holiday.
             row = len(self.values)

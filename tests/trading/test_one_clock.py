@@ -257,6 +257,20 @@ def test_a_delisted_asset_is_sold_at_its_last_close(strategy, engine, final):
     assert result.listings.to_numpy().tolist() == [[assets["ends"].index[-1], "ends", "delisted"]]
 
 
+@pytest.mark.parametrize("fill", ["open", "close"])
+@pytest.mark.parametrize("kind", [bt.Order.Market, bt.Order.Limit])
+def test_orders_for_a_delisted_asset_are_rejected(fill, kind):
+    class Insists(bt.Strategy):
+        def next(self):
+            if not self.getposition(self.data1):
+                self.buy(self.data1, size=2, exectype=kind, price=20)
+
+    assets = {"stays": bars_of([10] * 7), "ends": bars_of([10, 10, 12])}
+    result = rb.backtest(Insists, assets, fill=fill)
+    assert result.fills.reason.tolist() == ["signal", "delisted"]
+    assert result.rejections.reason.tolist() == ["delisted"] * 3
+
+
 def test_with_shares_the_run_covers_the_bars_that_all_have():
     assets = {"a": random_bars(100)[:80], "b": random_bars(100, 1)[20:]}
     result = rb.backtest(Long, assets, shares={"a": 0.6, "b": 0.4}, engine="compiled")
