@@ -39,6 +39,11 @@ def note(text: str) -> None:
         _log.info(text)
 
 
+def users_stderr() -> TextIO:
+    """Also within `only_notes`."""
+    return _before_hush[0][0] if _before_hush else sys.stderr
+
+
 _held: ContextVar[set[str] | None] = ContextVar("held", default=None)
 _first_note = cache(note)
 

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from typing import get_type_hints
 
+import backtrader as bt
 import pytest
 import typer.main
 
@@ -193,3 +194,16 @@ def test_a_folder_and_a_history_of_bounds_show_progress(capsys, monkeypatch, tmp
     assert "Reading: 1 of 2.\nReading: 2 of 2.\n" in capsys.readouterr().err
     rb.risk.bound_history(rb.features.close, bars, 0.03)
     assert "Bounding: 256 of 500.\nBounding: 500 of 500.\n" in capsys.readouterr().err
+
+
+def test_work_of_many_backtests_shows_progress(capsys, monkeypatch):
+    class Holds(bt.Strategy):
+        def nextstart(self):
+            self.buy(size=2)
+
+    monkeypatch.setattr("relu_bt.progress.NOTE_SECONDS", 0)
+    bars = rb.sample("nasdaq")[:300]
+    rb.stress(Holds, bars, budget=4)
+    assert "Stress-testing: 3 of 4.\nStress-testing: 4 of 4.\n" in capsys.readouterr().err
+    rb.next_orders(Holds, bars)
+    assert "Rehearsing: 1 so far.\nRehearsing: 2 so far.\n" in capsys.readouterr().err

@@ -18,6 +18,7 @@ from relu_bt.plugin.orders.snapshot import Snapshot
 from relu_bt.plugin.orders.stand_ins import standing_in
 from relu_bt.plugin.orders.traced import Traced
 from relu_bt.plugin.orders.tracer import Escape, Tracer
+from relu_bt.progress import Advance
 from relu_bt.proofs.scenario import Scenario
 
 BRACKET = 1e-6  # of the price: the widest gap between two stretches
@@ -45,7 +46,12 @@ class OrderSearch:
     """Over the closes of a coming `bar`, which opens at the last close and repeats the rest."""
 
     def __init__(
-        self, cerebro: Any, twin: Callable[[Any], Any], bar: dict[str, float], scenario: Scenario
+        self,
+        cerebro: Any,
+        twin: Callable[[Any], Any],
+        bar: dict[str, float],
+        scenario: Scenario,
+        advance: Advance,  # by the runs from the first bar
     ) -> None:
         self._twin, self._bar, self._gap, self._wick = twin, bar, scenario.gap, scenario.wick
         given = cerebro.strats, cerebro.sizers, cerebro.analyzers, cerebro.observers
@@ -56,7 +62,7 @@ class OrderSearch:
         ran = hasattr(cerebro, "runstrats")
         self._first_run = (broker.getposition(feed).size, broker.getcash()) if ran else None
         self._runs = max(2, CONFIRMING_BARS // feed.buflen())
-        self._run = cache(self._run_through)
+        self._run, self._advance = cache(self._run_through), advance
         self.position = math.nan
 
     def stretches(self, low: float, high: float) -> list[OrderStretch]:
@@ -79,6 +85,7 @@ class OrderSearch:
             raise
         except (TypeError, ValueError) as error:
             raise Escape(f"the history fails before a traced bar ({error})") from error
+        self._advance(1)
         if self._first_run not in (None, paused.before.account[:2]):
             raise Escape(UNREPEATED)
         self._accounts.add(paused.before.account)
@@ -129,6 +136,7 @@ class OrderSearch:
             return _raised(error)
         finally:
             self._shared.restore()
+        self._advance(1)
         self._accounts.add(before.account)
         self.position = before.position
         return outcome

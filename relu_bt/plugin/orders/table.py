@@ -23,6 +23,7 @@ from relu_bt.plugin.orders.twin import (
     unseen,
 )
 from relu_bt.prices.samples import COLUMNS
+from relu_bt.progress import progress
 from relu_bt.proofs.moves import MOST_MOVE
 from relu_bt.proofs.scenario import Move, Scenario
 
@@ -63,8 +64,8 @@ def orders_of(
     twin = (
         partial(fed_one_more, resampled, feed.buflen()) if resampled else partial(twin_of, cerebro)
     )
-    search = OrderSearch(cerebro, twin, bar | {"datetime": number}, scenario)
-    with unseen():
+    with unseen(), progress("Rehearsing", None) as advance:
+        search = OrderSearch(cerebro, twin, bar | {"datetime": number}, scenario, advance)
         stretches = search.stretches(low, high)
     assumed = scenario.in_words(COLUMNS, {x: values[-1] for x, values in inputs.items()}, False)
     for name in bar:

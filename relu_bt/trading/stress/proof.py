@@ -6,6 +6,7 @@ import numpy as np
 
 from relu_bt.errors import InputError
 from relu_bt.kernels.jit import Floats
+from relu_bt.progress import Advance
 from relu_bt.relaxation.search import default_budget
 from relu_bt.trading.stress.coming import Limits
 from relu_bt.trading.stress.envelope import envelope
@@ -53,13 +54,18 @@ class Proof:
         limits: Limits,
         tolerance: float,
         budget: int | None,
+        advance: Advance,  # by the paths and boxes tried
     ) -> None:
+        def losses(paths: Floats) -> Floats:
+            advance(len(paths))
+            return simulator.losses(paths)
+
         _require_opens(today, limits)
         self._today, self._limits, self._tolerance, self._budget = today, limits, tolerance, budget
-        self._simulator, self._hunt = simulator, Hunt(simulator.losses, limits.ends)
+        self._simulator, self._hunt = simulator, Hunt(losses, limits.ends)
         self._wishes, self._reasons = wishes_ahead(today, limits)
         self._weights = np.array([each.anywhere[:, 0] for each in self._wishes])
-        self._boxes = 0
+        self._boxes, self._advance = 0, advance
 
     def worst(self) -> Worst:
         hunt, sleeves = self._hunt, self._today.book.sleeves
@@ -123,6 +129,7 @@ class Proof:
         tolerance = self._tolerance * (0.9 if len(self._wishes) == 1 else 0.25)
         found = search.run(self._hunt.path[asset].reshape(1, -1), tolerance, slack, budget)
         self._boxes += found.boxes
+        self._advance(found.boxes)
         if found.boxes >= budget:
             self._reasons.append("the search ran out of its budget")
         return found

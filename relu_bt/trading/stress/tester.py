@@ -1,6 +1,6 @@
 """One strategy on one market, put to any number of stresses."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from typing import Any
@@ -10,6 +10,7 @@ import pandas as pd
 
 from relu_bt.kernels.jit import Floats
 from relu_bt.prices.market import Market
+from relu_bt.progress import Advance, progress
 from relu_bt.proofs.moves import MOST_MOVE
 from relu_bt.trading.account import Account
 from relu_bt.trading.book import Run
@@ -23,6 +24,7 @@ from relu_bt.trading.stress.result import Breach, Stress
 from relu_bt.trading.stress.simulator import Simulator
 from relu_bt.trading.stress.today import Today, went_bust
 
+DOING = "Stress-testing"
 RUNS = 40  # of a plain strategy
 DRAWS, SLOW_DRAWS = 5_000, 200  # of the bootstrap
 GRID_MOVES, GRID_HORIZONS, GRID_BUDGET = (0.5, 1.0, 2.0), 5, 2_000
@@ -42,7 +44,9 @@ class Tester:
     budget: int | None
 
     def stress(self, limits: Limits) -> Stress:
-        return self._result(limits, self._worst(limits))
+        with progress(DOING, None if self.rules else self.budget or RUNS) as advance:
+            worst = self._worst(limits, advance)
+        return self._result(limits, worst)
 
     def breach(self, limits: Limits, limit: float) -> Stress:
         """At the smallest move that is found to lose more. The assets' moves keep their ratios."""
@@ -52,11 +56,12 @@ class Tester:
             ratios = limits.moves / largest if largest else np.ones(len(limits.moves))
             return replace(limits, moves=ratios * move)
 
-        worst = cache(lambda move: self._worst(scaled(move)))
         guess = float(limits.moves.max()) or 0.01
-        move, safe = _turning_point(lambda x: worst(x).found - limit, guess)[1], None
-        if self.rules:
-            safe = _turning_point(lambda x: (worst(x).proved or 0.0) - limit, move or guess)[0]
+        with progress(DOING, None) as advance:
+            worst = cache(lambda move: self._worst(scaled(move), advance))
+            move, safe = _turning_point(lambda x: worst(x).found - limit, guess)[1], None
+            if self.rules:
+                safe = _turning_point(lambda x: (worst(x).proved or 0.0) - limit, move or guess)[0]
         shown = MOST_MOVE if move is None else move
         return replace(self._result(scaled(shown), worst(shown)), breach=Breach(limit, safe, move))
 
@@ -95,18 +100,23 @@ class Tester:
             raise went_bust(self.name)
         return run
 
-    def _losses(self, paths: Floats) -> Floats:
+    def _losses(self, advance: Advance, paths: Floats) -> Floats:
         """By a whole backtest for each."""
-        curves = (self._run(self.coming.after(path)).equity for path in paths)
-        return np.array([1 - equity[-1] / equity[self.coming.today] for equity in curves])
+        losses = []
+        for path in paths:
+            equity = self._run(self.coming.after(path)).equity
+            losses.append(1 - equity[-1] / equity[self.coming.today])
+            advance(1)
+        return np.array(losses)
 
-    def _worst(self, limits: Limits) -> Worst:
+    def _worst(self, limits: Limits, advance: Advance) -> Worst:
         if self.rules:
-            worst = Proof(self._today, self._simulator, limits, self.tolerance, self.budget).worst()
+            effort = self.tolerance, self.budget, advance
+            worst = Proof(self._today, self._simulator, limits, *effort).worst()
             if self._simulator.is_exact:
                 return worst
-            return replace(worst, found=self._losses(worst.path[None]).item())
-        hunt, runs = Hunt(self._losses, limits.ends), self.budget or RUNS
+            return replace(worst, found=self._losses(advance, worst.path[None]).item())
+        hunt, runs = Hunt(partial(self._losses, advance), limits.ends), self.budget or RUNS
         hunt.begin(self._holdings, runs - 2 * (runs // 4))
         hunt.improve((runs - hunt.tried) // 2, 2)
         tried = f"worst of {hunt.tried} paths" if hunt.tried > 1 else "only path"
@@ -137,16 +147,20 @@ class Tester:
         )
 
     def _grid(self, limits: Limits, whole: Worst) -> pd.DataFrame:
-        rows, last = [], self.coming.horizon
+        with progress(DOING, None) as advance:
+            rows = list(self._grid_rows(limits, whole, advance))
+        return pd.DataFrame(rows, columns=["horizon", "move", "proved", "attained"])
+
+    def _grid_rows(self, limits: Limits, whole: Worst, advance: Advance) -> Iterator[object]:
+        last = self.coming.horizon
         for horizon in np.unique(np.linspace(1, last, GRID_HORIZONS).round().astype(int)).tolist():
             coming = replace(self.coming, horizon=horizon)
             quick = replace(self, coming=coming, budget=min(self.budget or np.inf, GRID_BUDGET))  # type: ignore[arg-type]
             for times in GRID_MOVES:
                 own = replace(limits, coming=coming, moves=limits.moves * times)
                 if own.moves.max() <= MOST_MOVE:
-                    worst = whole if (horizon, times) == (last, 1) else quick._worst(own)
-                    rows.append((horizon, own.moves.max(), worst.proved, worst.found))
-        return pd.DataFrame(rows, columns=["horizon", "move", "proved", "attained"])
+                    worst = whole if (horizon, times) == (last, 1) else quick._worst(own, advance)
+                    yield horizon, own.moves.max(), worst.proved, worst.found
 
     def _result(self, limits: Limits, worst: Worst) -> Stress:
         """Its figures for the path are those of a whole backtest."""
