@@ -4,7 +4,7 @@ import math
 import time
 from bisect import bisect_left
 from collections import defaultdict, deque
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 
@@ -67,12 +67,13 @@ class WaitingRows:
         self.undecided[symbol].append(arrival)
         return row
 
-    def absent(self, symbols: Collection[str]) -> list[str]:
-        """Those that may yet bring a bar for the first row."""
+    def awaits(self, symbols: Sequence[str]) -> bool:
+        """Whether any may yet bring a bar for the first row."""
         row = self.waiting[0]
         if len(row.arrivals) == len(symbols):
-            return []
-        return [name for name in symbols if self.latest.get(name, -math.inf) < row.start]
+            return False
+        # Asked after every bar, and symbols mostly come in their order.
+        return any(self.latest.get(name, -math.inf) < row.start for name in reversed(symbols))
 
     def pop(self) -> Row:
         self.traded = self.waiting.pop(0)

@@ -279,7 +279,7 @@ class LiveRun:
             return False
         if self._source.is_ordered:
             return row.start < rows.last_added or not self._is_behind
-        if not rows.absent(self._awaited) and not (
+        if not rows.awaits(self._awaited) and not (
             self._live_inputs and self._lacks_input(row.start)
         ):
             return True

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from relu_bt.notes import count
 from relu_bt.report import account_view, outlook_view, risk_view, tables, trade_charts
 from relu_bt.report.blocks import Block, Cell, Facts, Page, Section, Table, Text, short
 from relu_bt.report.charts import ChartCurve
@@ -161,15 +162,13 @@ def _warnings(result: BacktestResult) -> list[Block]:
     texts = []
     if result.bust_at is not None:
         texts.append(f"The account went bust at {tables.when(result.bust_at)}, and the run ended.")
-    if count := result.rejected_orders:
-        texts.append(f"The broker rejected {count:,} order{'s' * (count > 1)}.")
+    if result.rejected_orders:
+        texts.append(f"The broker rejected {count(result.rejected_orders, 'order')}.")
     for reason, cut in result.shortfalls.groupby("reason"):
-        count, since = len(cut), tables.when(cut["time"].iloc[0])
-        texts.append(
-            f"{count:,} order{'s were' if count > 1 else ' was'} cut, from {since}: {reason}."
-        )
-    if count := int(result.metrics["margin_calls"]):
-        texts.append(f"Margin calls cut the positions back {count:,} time{'s' * (count > 1)}.")
+        were, since = "were" if len(cut) > 1 else "was", tables.when(cut["time"].iloc[0])
+        texts.append(f"{count(len(cut), 'order')} {were} cut, from {since}: {reason}.")
+    if calls := int(result.metrics["margin_calls"]):
+        texts.append(f"Margin calls cut the positions back {count(calls, 'time')}.")
     if result.account.fill == "close":
         texts.append("Trades fill at the very close that decides them, which is optimistic.")
     blocks: list[Block] = [Text(text, warning=True) for text in texts]
@@ -213,7 +212,7 @@ def _rejections(result: BacktestResult) -> list[Block]:
         return []
     groups = result.rejections.groupby(["asset", "reason"])["time"].agg(["size", "min", "max"])
     rows = [
-        [str(asset), str(reason), f"{count:,}", tables.when(first), tables.when(last)]
-        for asset, reason, count, first, last in groups.reset_index().itertuples(index=False)
+        [str(asset), str(reason), f"{orders:,}", tables.when(first), tables.when(last)]
+        for asset, reason, orders, first, last in groups.reset_index().itertuples(index=False)
     ]
     return [Table("Rejected orders", ["", "Reason", "Orders", "First", "Last"], rows, wide=True)]

@@ -55,7 +55,7 @@ def numbers(values: ArrayLike) -> list[float | None]:
 def positions(index: "pd.Index[Any]") -> list[Any]:
     """Timestamps on their own clock, as plotly knows no time zones."""
     if isinstance(index, pd.DatetimeIndex):
-        return list(np.datetime_as_string(index.tz_localize(None).to_numpy(), unit="auto"))
+        return [*np.datetime_as_string(index.tz_localize(None).to_numpy(), unit="auto").tolist()]
     if pd.api.types.is_numeric_dtype(index):
         return numbers(index)
     return [plain(label) for label in index]

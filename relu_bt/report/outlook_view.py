@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from relu_bt.notes import count
 from relu_bt.proofs.signal_outlook import Outlook
 from relu_bt.report import charts, positions_view, tables
 from relu_bt.report.blocks import Block, Chart, Facts, Page, Section, Table, Text
@@ -32,7 +33,7 @@ def page(outlook: Outlook) -> Page:
     terms = {
         "Last bar": tables.when(outlook.time),
         "Last close": _price(outlook.close),
-        "Horizon": f"{outlook.horizon} bar{'s' * (outlook.horizon > 1)}",
+        "Horizon": count(outlook.horizon, "bar"),
         "Threshold": f"{outlook.threshold:g}",
     }
     sections.append(Section("How this was made", [Facts("", outlook.origin | terms)]))
@@ -85,8 +86,8 @@ def _title(outlook: Outlook) -> str:
     return f"{signal} on {asset}, after {_bars(outlook.horizon)}"
 
 
-def _bars(count: int) -> str:
-    return "the next bar" if count == 1 else f"{count} bars"
+def _bars(ahead: int) -> str:
+    return "the next bar" if ahead == 1 else f"{ahead} bars"
 
 
 def _subtitle(outlook: Outlook) -> str:

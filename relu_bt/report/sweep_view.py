@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from relu_bt.errors import InputError
-from relu_bt.notes import note
+from relu_bt.notes import count, note
 from relu_bt.report import account_view, risk_view, sweep_charts, tables
 from relu_bt.report.backtest_view import assets
 from relu_bt.report.blocks import Block, Cell, Facts, Page, Section, Table, Text, short
@@ -56,10 +56,10 @@ def _opening(rows: pd.DataFrame, rank: str, best: Assessment) -> list[Block]:
     if other is None or rank not in other.metrics or rank in other.metrics.reasons:
         return []
     lead = direction(rank) * (rows[rank] - other.metrics[rank])
-    count = int(((lead > 1e-9 * abs(other.metrics[rank])) & (rows["final_value"] > 0)).sum())
+    ahead = int(((lead > 1e-9 * abs(other.metrics[rank])) & (rows["final_value"] > 0)).sum())
     return [
         Text(
-            f"{f'{count:,}' if count else 'None'} of {len(rows):,} combinations beat {other.name}. "
+            f"{f'{ahead:,}' if ahead else 'None'} of {len(rows):,} combinations beat {other.name}. "
             f"{caption(rank).label}: {best.metrics.written(rank)} for the best, against "
             f"{other.metrics.written(rank)}."
         )
@@ -130,7 +130,7 @@ def _origin(rows: pd.DataFrame) -> Mapping[str, Any]:
 
 def _page(rows: pd.DataFrame, sections: list[Section]) -> Page:
     origin = _origin(rows)
-    title, subtitle = origin["strategy"], f"{len(rows):,} combination{'s' * (len(rows) != 1)}."
+    title, subtitle = origin["strategy"], f"{count(len(rows), 'combination')}."
     if isinstance(origin, SweepOrigin):
         title, subtitle = heading(origin.study), f"{subtitle} {terms(origin.study)}"
     return Page("Sweep", title, subtitle, sections)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from relu_bt.notes import count
 from relu_bt.report.blocks import Cell, Table, short
 from relu_bt.risk.assessment import Assessment
 from relu_bt.risk.captions import caption
@@ -41,15 +42,15 @@ def when(label: Any, absent: str = "") -> str:
 
 
 def span(labels: "pd.Index[Any]") -> str:
-    count = f"{len(labels):,} bar{'s' * (len(labels) != 1)}"
+    bars = count(len(labels), "bar")
     if len(labels) and isinstance(labels, pd.DatetimeIndex):
-        return f"{when(labels[0])} to {when(labels[-1])}, {count}"
-    return count
+        return f"{when(labels[0])} to {when(labels[-1])}, {bars}"
+    return bars
 
 
 def year(record: Record) -> str:
-    count, basis = record.calendar.bars_per_year, record.calendar.basis
-    return f"No year: {basis}" if np.isnan(count) else f"{count:,.10g} bars a year ({basis})"
+    bars, basis = record.calendar.bars_per_year, record.calendar.basis
+    return f"No year: {basis}" if np.isnan(bars) else f"{bars:,.10g} bars a year ({basis})"
 
 
 def target(record: Record) -> str:

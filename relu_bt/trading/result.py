@@ -190,8 +190,8 @@ def result_of(
     else:
         title = next(iter(benchmark.bars)) if len(benchmark.bars) == 1 else "benchmark"
         holding = assessed(title, *held_beside(benchmark, market.times[run.first :], account))
-    risk = assessed(name, run, market, curve(run)).beside(holding)
-    return BacktestResult(name, params, account, market, run, curve(run), risk, rules, move)
+    risk = assessed(name, run, market, equity := curve(run)).beside(holding)
+    return BacktestResult(name, params, account, market, run, equity, risk, rules, move)
 
 
 def from_capital(equity: pd.Series, capital: float) -> pd.Series:

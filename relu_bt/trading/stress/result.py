@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from relu_bt.notes import count
 from relu_bt.risk.figures import written
 from relu_bt.shown import ShowsItself
 
@@ -74,7 +75,7 @@ class Stress(ShowsItself):
         def both(loss: float) -> str:
             return f"{written(loss, 'fraction')} ({written(loss * self.value, 'amount')})"
 
-        found = f"loses {both(self.attained)} in {self.horizon} bar{'s' * (self.horizon > 1)}"
+        found = f"loses {both(self.attained)} in {count(self.horizon, 'bar')}"
         if self.replay:
             return f"{self.strategy} {found}, if {self.assumed}"
         bound = "Not proved" if self.proved is None else f"Proved at most {both(self.proved)}"
