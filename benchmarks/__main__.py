@@ -74,9 +74,13 @@ def write_page(rows: list[Comparison]) -> None:
     PAGE.write_text(re.sub(r"(?m)^\| Task .*\n(\|.*\n)*", lambda _: table, page), "utf-8")
 
 
-def main(names: list[str]) -> None:
+def use_one_thread() -> None:
     for library in ("OMP", "OPENBLAS", "MKL", "RAYON"):
         os.environ[f"{library}_NUM_THREADS"] = "1"
+
+
+def main(names: list[str]) -> None:
+    use_one_thread()
     every = [path.stem.removeprefix("bench_") for path in sorted(HERE.glob("bench_*.py"))]
     print(HEADER, "Goal |", flush=True)
     # A new process for each, so that none inherits another's heap or threads.
