@@ -1,54 +1,47 @@
 """What is shown of several results side by side: a list of them, or a dict by name."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import cycle
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from relu_bt.errors import InputError
 from relu_bt.report import charts, risk_charts, risk_view, tables
 from relu_bt.report.blocks import Block, Cell, Chart, Page, Section, Table, Text, short
+from relu_bt.report.comparison import TRADING, Comparison, Results, compare
 from relu_bt.risk.assessment import Assessment
-from relu_bt.risk.figures import Undefined
-from relu_bt.risk.metrics import measure
-from relu_bt.risk.record import Record
-
-Results: TypeAlias = Sequence[Any] | Mapping[Any, Any]
-MOST_RESULTS = 12
-TRADING = ("exposure", "annual_turnover", "trades")
 
 
 def brief(results: Results) -> Page:
-    risks, remarks = _compared(results)
-    return _page(risks, [Section("", [*remarks, *_story(risks), _figures(risks)])])
+    found = compare(results)
+    return _page(found.risks, [Section("", [*_story(found), _figures(found)])])
 
 
 def page(results: Results) -> Page:
-    risks, remarks = _compared(results)
-    colours = dict(zip(risks, cycle(charts.PALETTE)))
-    growth = [charts.ChartCurve(x.record.wealth, name, colours[name]) for name, x in risks.items()]
-    falls = [
-        charts.line(risk_charts.falls(risk.record), name, colours[name])
-        for name, risk in risks.items()
-    ]
+    found = compare(results)
+    drawn = list(zip(found.risks, found.risks.values(), cycle(charts.PALETTE)))
+    if found.benchmark:
+        drawn.insert(0, (found.benchmark.name, found.benchmark, charts.GREY))
+    growth = [charts.ChartCurve(risk.record.wealth, name, colour) for name, risk, colour in drawn]
+    falls = [charts.line(risk_charts.falls(x.record), name, colour) for name, x, colour in drawn]
     blocks = [
-        *remarks,
-        *_story(risks),
+        *_story(found),
         risk_charts.growth("Growth of 1", growth, start=1.0),
         Chart("Underwater", risk_charts.UNDERWATER, falls, {"yaxis": risk_charts.PERCENT}),
-        _figures(risks),
+        _figures(found),
     ]
-    return _page(risks, [Section("", blocks)])
+    return _page(found.risks, [Section("", blocks)])
 
 
 def document(results: Results) -> dict[str, Any]:
-    risks, remarks = _compared(results)
+    def described(name: str, risk: Assessment) -> dict[str, Any]:
+        held = risk.benchmark and risk.benchmark.metrics
+        return {"name": name, **risk_view.terms_document(risk), "benchmark": held}
+
+    found = compare(results)
     return {
-        "results": [{"name": name, **risk_view.terms_document(x)} for name, x in risks.items()],
-        "notes": [remark.text for remark in remarks],
+        "results": [described(name, risk) for name, risk in found.risks.items()],
+        "notes": found.remarks,
     }
 
 
@@ -59,71 +52,8 @@ def _page(risks: dict[str, Assessment], sections: list[Section]) -> Page:
     return Page("Comparison", title, subtitle, sections)
 
 
-def _compared(results: Results) -> tuple[dict[str, Assessment], list[Text]]:
-    """By name, each over the span that all have and against the first one's target."""
-    if not 2 <= len(results) <= MOST_RESULTS:
-        raise InputError(f"A comparison takes 2 to {MOST_RESULTS} results, not {len(results):,}.")
-    named = results if isinstance(results, Mapping) else _named(results)
-    risks = {str(name): _risk_of(result) for name, result in named.items()}
-    curves = [_dated_wealth(name, risk) for name, risk in risks.items()]
-    # An account that went bust does not cut the others short.
-    lasting = [x for x, risk in zip(curves, risks.values(), strict=True) if not risk.record.bust]
-    start, end = max(x.index[0] for x in curves), min(x.index[-1] for x in lasting or curves)
-    terms, changed = next(iter(risks.values())).record.terms, False
-    for (name, risk), curve in zip(risks.items(), curves, strict=True):
-        part = curve.loc[start:end]
-        if len(part) < 2:
-            raise InputError(f"{name} has fewer than two bars in the span that all results share.")
-        own = risk.record.terms.bars_per_year
-        record = Record.of_levels(part, replace(terms, bars_per_year=own))
-        same = len(part) == len(curve) and np.allclose(record.target, risk.record.target, 1e-9, 0)
-        same = same and terms.confidence == risk.record.terms.confidence
-        risks[name] = replace(
-            risk, record=record, metrics=risk.metrics if same else measure(record)
-        )
-        changed |= not same
-    remark = "All are measured over the span that they share, and against the first one's target."
-    return risks, [Text(remark, warning=True)] * changed
-
-
-def _risk_of(result: Any) -> Assessment:
-    traded = getattr(result, "out_of_sample", result)
-    risk = getattr(traded, "risk", traded)
-    if not isinstance(risk, Assessment):
-        raise InputError(
-            f"A {type(result).__name__} cannot be compared. Give backtests, walk-forward tests or "
-            "results of rb.risk.assess."
-        )
-    return risk
-
-
-def _named(results: Sequence[Any]) -> dict[str, Any]:
-    """Those with one name are told apart by the parameters that differ, or else by number."""
-    names = [_risk_of(result).name for result in results]
-    params = [{k: str(x) for k, x in getattr(each, "params", {}).items()} for each in results]
-    labels = []
-    for name, own in zip(names, params, strict=True):
-        namesakes = [each for other, each in zip(names, params, strict=True) if other == name]
-        differing = [f"{k}={x}" for k, x in own.items() if any(p.get(k) != x for p in namesakes)]
-        labels.append(" ".join([name] * (len(set(names)) > 1) + differing) or name)
-    return {
-        f"{label} ({number})" if labels.count(label) > 1 else label: result
-        for number, (label, result) in enumerate(zip(labels, results, strict=True), 1)
-    }
-
-
-def _dated_wealth(name: str, risk: Assessment) -> "pd.Series[float]":
-    try:
-        wealth = risk.record.wealth
-    except Undefined as reason:
-        raise InputError(f"{name} cannot be compared: {reason}.") from None
-    if not isinstance(wealth.index, pd.DatetimeIndex):
-        raise InputError(f"{name} cannot be compared, as its bars have no timestamps.")
-    return wealth.tz_localize(None)
-
-
-def _story(risks: dict[str, Assessment]) -> list[Block]:
-    sentences = []
+def _story(found: Comparison) -> list[Block]:
+    risks, sentences = found.risks, []
     for name, words, sign in (
         ("total_return", "returned the most", 1),
         ("annual_sortino", "has the best annual Sortino ratio", 1),
@@ -133,10 +63,19 @@ def _story(risks: dict[str, Assessment]) -> list[Block]:
         if len(merits):
             best = str(merits.idxmax())
             sentences.append(f"{best} {words}, {risks[best].metrics.written(name)}")
-    return [Text("; ".join(sentences) + ".")]
+    text = "; ".join(sentences) + "."
+    if held := found.benchmark:
+        text += f" The benchmark, {held.name}, returned {held.metrics.written('total_return')}."
+    return [*(Text(remark, warning=True) for remark in found.remarks), Text(text)]
 
 
-def _figures(risks: dict[str, Assessment]) -> Table:
+def _figures(found: Comparison) -> Table:
+    risks, columns = found.risks, {}
+    for number, (name, risk) in enumerate(risks.items()):
+        columns[f"results.{number}.metrics"] = name, risk
+    if found.benchmark:
+        number = [risk.benchmark is not None for risk in risks.values()].index(True)
+        columns[f"results.{number}.benchmark"] = found.benchmark.name, found.benchmark
     first = next(iter(risks.values()))
     groups = {title: tables.HEADLINES[title] for title in ("Return", "Downside")}
     groups["Trading"] = tuple(x for x in TRADING if any(x in r.metrics for r in risks.values()))
@@ -146,12 +85,24 @@ def _figures(risks: dict[str, Assessment]) -> Table:
         rows += [[heading]] * bool(names)
         for name in names:
             labels[name] = tables.label(name, first.record)
-            cells = [
-                Cell(risk.metrics.written(name), f"results.{i}.metrics.{name}")
-                for i, risk in enumerate(risks.values())
-            ]
+            cells = [Cell(x.metrics.written(name), f"{k}.{name}") for k, (_, x) in columns.items()]
             rows.append([labels[name], *cells])
-    notes = [f"{key}: {x}" for key, r in risks.items() for x in tables.reasons(r.metrics, labels)]
+    if not found.benchmark and any(risk.benchmark for risk in risks.values()):
+        rows += [["Its own benchmark"], _benchmark_returns(risks)]
+    notes = [
+        f"{key}: {x}" for key, r in columns.values() for x in tables.reasons(r.metrics, labels)
+    ]
     if len({round(np.log(r.record.calendar.bars_per_year), 0) for r in risks.values()}) > 1:
         notes.append("The bars differ in length, so compare only the annual figures.")
-    return Table("", ["", *map(short, risks)], rows, notes, wide=True)
+    return Table("", ["", *(short(name) for name, _ in columns.values())], rows, notes, wide=True)
+
+
+def _benchmark_returns(risks: dict[str, Assessment]) -> list[Cell | str]:
+    name = "total_return"
+    cells = (
+        Cell(x.benchmark.metrics.written(name), f"results.{i}.benchmark.{name}")
+        if x.benchmark
+        else ""
+        for i, x in enumerate(risks.values())
+    )
+    return [tables.label(name, next(iter(risks.values())).record), *cells]

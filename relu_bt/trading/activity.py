@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from relu_bt.kernels import book
+from relu_bt.kernels.book import Records
 from relu_bt.kernels.holdings import exposure_sum
 from relu_bt.kernels.jit import Floats
 from relu_bt.prices.market import Market
@@ -53,19 +54,11 @@ def until_bust(run: Run, market: Market) -> Run:
 def trading_figures(run: Run, market: Market, account: Account, record: Record) -> Metrics:
     """`record` is of the run's equity, which may leave out bars before the first decision."""
     fills = run.fills
-    equity_before = np.append(account.cash, run.equity)[fills["bar"]]
-    traded = np.abs(fills["size"]) * fills["price"] * run.multiplier[fills["asset"]]
-    turnover = float(np.sum(traded / equity_before))
-    exposure = exposure_sum(fills, market.closes.T, run.equity, run.multiplier)
     figures = Metrics(
-        {
-            "final_value": float(run.equity[-1]),
-            "exposure": exposure / record.values.size,
-            "turnover": turnover,
-        }
+        {"final_value": float(run.equity[-1])},
+        _activity(run, market, account, record, fills, run.equity),
     )
-    figures.work_out("annual_turnover", lambda: turnover * record.year / max(record.count, 1))
-    figures["costs"] = float(fills["commission"].sum() + fills["slippage"].sum())
+    turnover = figures["turnover"]
     figures["interest"] = run.interest
     figures.work_out("break_even_commission", _break_even, run, account, turnover)
     figures["orders"] = len(fills)
@@ -73,6 +66,32 @@ def trading_figures(run: Run, market: Market, account: Account, record: Record) 
     figures["rejected_orders"] = len(run.rejections)
     figures["cut_orders"] = len(run.shortfalls)
     figures["margin_calls"] = np.unique(fills["bar"][fills["reason"] == book.MARGIN_CALL]).size
+    return figures
+
+
+def figures_within(
+    run: Run, market: Market, account: Account, record: Record, start: int, end: int
+) -> Metrics:
+    """From the close of row `start` to that of `end`. A trade counts if it was open between."""
+    fills, trips, equity = run.fills, round_trips(run), np.zeros(len(run.equity))
+    rows = slice(max(start, 0), end + 1)
+    equity[rows] = run.equity[rows]
+    fills = fills[(fills["bar"] > start) & (fills["bar"] <= end)]
+    trades = np.count_nonzero((trips["exit_bar"] > start) & (trips["entry_bar"] <= end))
+    return Metrics(_activity(run, market, account, record, fills, equity), {"trades": int(trades)})
+
+
+def _activity(
+    run: Run, market: Market, account: Account, record: Record, fills: Records, equity: Floats
+) -> Metrics:
+    """Of these `fills`, and of the closes at which `equity` is not 0."""
+    equity_before = np.append(account.cash, run.equity)[fills["bar"]]
+    traded = np.abs(fills["size"]) * fills["price"] * run.multiplier[fills["asset"]]
+    turnover = float(np.sum(traded / equity_before))
+    exposure = exposure_sum(run.fills, market.closes.T, equity, run.multiplier)
+    figures = Metrics({"exposure": exposure / record.values.size, "turnover": turnover})
+    figures.work_out("annual_turnover", lambda: turnover * record.year / max(record.count, 1))
+    figures["costs"] = float(fills["commission"].sum() + fills["slippage"].sum())
     return figures
 
 
