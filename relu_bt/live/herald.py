@@ -10,13 +10,14 @@ import pandas as pd
 
 from relu_bt.clock import stamps
 from relu_bt.live import staleness
-from relu_bt.live.journal import Journal
+from relu_bt.live.journal import Journal, reporting_faults
+from relu_bt.live.news import News, Told
 from relu_bt.live.outbox import Outbox
 from relu_bt.live.plain_trader import PlainTrader
 from relu_bt.live.plan import Plan
 from relu_bt.live.trader import Trader
 from relu_bt.live.update import Update
-from relu_bt.live.wording import alert_text, farewell_text
+from relu_bt.live.wording import alert_text, farewell_text, named, standing_text
 from relu_bt.notes import count, note
 from relu_bt.prices.live_source import INPUT
 from relu_bt.times import time_text
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
     from relu_bt.live.outlets import Alert, Service, Webhook
 
 SAVE_SECONDS = 0.25
-MOST_NAMED = 5  # symbols in a note
 
 
 class Herald:
@@ -37,23 +37,22 @@ class Herald:
         stale_after: float | None,
     ) -> None:
         self._plan, self._journal, self._stale_after = plan, journal, stale_after
-        sql = "SELECT symbol, told FROM alerts WHERE outlet = ? AND told IS NOT NULL"
-        self._outboxes = [Outbox(x, dict(journal.query(sql, x.name))) for x in outlets]
-        # What is waiting was told to no one, even if the position has since come back.
-        self._owed = {
-            x for (x,) in journal.query("SELECT symbol FROM alerts WHERE waiting NOT NULL")
-        }
+        self._outboxes = [Outbox(x, self._told_to(x.name)) for x in outlets]
         self.latest: dict[str, Update] = {}
         self._before: dict[str, Update] = {}
         self._recent: dict[str, list[int]] = {}
         self._unsaved: set[str] = set()
         self._unproved: set[str] = set()
-        self._unheard: dict[str, bool] = {}  # whether it has orders that are news
-        self._first_change: dict[str, Update] = {}  # since the last announcement
+        self._unheard: dict[str, None] = {}  # since the last announcement, in order
         self._saved_at = 0.0
         self.checks_age = False
         self.stale_inputs: list[str] = []
         self.is_revised = False  # the past, since the last run
+
+    def _told_to(self, outlet: str) -> dict[str, Told]:
+        sql = "SELECT symbol, told, orders FROM alerts WHERE outlet = ? AND told IS NOT NULL"
+        with reporting_faults(self._journal.path):
+            return {symbol: Told.read(*told) for symbol, *told in self._journal.query(sql, outlet)}
 
     def remember(self, update: Update, times: pd.Index, state: Mapping[str, object]) -> None:
         """A symbol's last line in the journal, and the times of its bars."""
@@ -72,7 +71,6 @@ class Herald:
         """Its last bar."""
         self.latest.pop(symbol, None)
         self._unheard.pop(symbol, None)
-        self._first_change.pop(symbol, None)
         self._unsaved.discard(symbol)
 
     def hear(self, update: Update, is_proved: bool) -> None:
@@ -93,88 +91,78 @@ class Herald:
                 del recent[: staleness.RECENT_BARS]
         self.latest[symbol] = update
         self._unsaved.add(symbol)
-        untold = is_news or self._unheard.get(symbol) or symbol in self._owed
-        self._unheard[symbol] = bool(untold and update.orders)
-        if untold and (update.orders or not last or _differs(update.weight, last.weight)):
-            self._first_change.setdefault(symbol, update)
+        self._unheard[symbol] = None
         (self._unproved.discard if is_proved else self._unproved.add)(symbol)
 
     def review(self, trader: Trader | PlainTrader, symbols: Iterable[str], prove: bool) -> None:
         """For symbols whose position may have changed without a bar of their own."""
         for symbol in symbols:
             if update := trader.now(symbol):
-                if not self._plan.rules and self._unheard.get(symbol):
-                    update = update._replace(orders=self.latest[symbol].orders)
                 self.hear(update, not prove and symbol not in self._unproved)
-
-    def hear_orders(self, symbol: str, orders: list[dict[str, Any]]) -> None:
-        """A plain strategy's, made on a bar of other symbols."""
-        if last := self.latest.get(symbol):
-            untold = last.orders if self._unheard.get(symbol) else None
-            self.latest[symbol] = last._replace(orders=[*(untold or ()), *orders])
-            self._unheard[symbol] = True
 
     def announce(self, trader: Trader | PlainTrader, held_back: Callable[[str], object]) -> None:
         """Call it when no later bars are at hand."""
-        news = {x: y for x, y in self._unheard.items() if not held_back(x)}
-        for symbol in news:
+        symbols = [x for x in self._unheard if not held_back(x)]
+        for symbol in symbols:
             del self._unheard[symbol]
             if symbol in self._unproved:
                 self._unproved.remove(symbol)
                 self.latest[symbol] = self.latest[symbol]._replace(next_bar=trader.next_bar(symbol))
-        self._unsaved.update(news)
-        for box in self._outboxes:
-            self._post(box, trader, news)
-        self._owed.difference_update(news)
-        for symbol in news:
-            self._first_change.pop(symbol, None)
+        self._unsaved.update(symbols)
+        for box in self._outboxes if symbols else ():
+            self._post(box, trader, symbols)
 
-    def _missed_stop(self, symbol: str) -> Update | None:
-        """An earlier bar in which a stop closed the position that the reader was last told of."""
-        first = self._first_change.get(symbol)
-        if not (first and first.orders and first.orders[-1].get("filled")):
-            return None
-        return first if first.bar.stamp < self.latest[symbol].bar.stamp else None
-
-    def _post(self, box: Outbox, trader: Trader | PlainTrader, news: Mapping[str, bool]) -> None:
-        alerts = []
-        for symbol, has_orders in news.items():
+    def _post(self, box: Outbox, trader: Trader | PlainTrader, symbols: Iterable[str]) -> None:
+        alerts, known = [], {}
+        for symbol in symbols:
             update, told = self.latest[symbol], box.asked.get(symbol)
-            stance = trader.stance(update)
-            missed = self._missed_stop(symbol) if told else None
-            if math.isnan(stance) or not (has_orders or missed or _differs(stance, told)):
-                if symbol in self._owed:
-                    sql = "UPDATE alerts SET waiting = NULL WHERE outlet = ? AND symbol = ?"
-                    self._journal.query(sql, box.name, symbol)
+            if told is None and self._plan.rules and math.isnan(update.weight):
                 continue
-            before = self._before.get(symbol)
-            text = alert_text(update, stance, told, before, not self._plan.rules, missed)
-            if self.is_revised and told is not None and not self._before:  # and no bar is new
-                text += " Revised, after a change of prices, parameters or symbols."
-            if is_stale := self.checks_age and self._is_stale(symbol):
-                old = staleness.age_text(staleness.age(update.bar.stamp))
-                text += f" Stale: this bar is {old} old."
-            elif is_stale := bool(self.stale_inputs):
-                text += f" Stale input: {named(self.stale_inputs)}."
-            alerts.append(self._alert(update, stance, text, is_stale))
+            news = News.of(trader.position(update), told, update.bar.stamp)
+            if news.must_wait:
+                continue
+            if news.is_worth_telling:
+                alerts.append(self._alert_of(update, news))
+            else:
+                known[symbol] = news.after
+        box.pass_over(known)
         if alerts:
             box.post(alerts)
+
+    def _alert_of(self, update: Update, news: News) -> "Alert":
+        text = alert_text(update, news, self._before.get(update.symbol))
+        if self.is_revised and news.before and not self._before:  # and no bar is new
+            text += " Revised, after a change of prices, parameters or symbols."
+        if is_stale := self.checks_age and self._is_stale(update.symbol):
+            old = staleness.age_text(staleness.age(update.bar.stamp))
+            text += f" Stale: this bar is {old} old."
+        elif is_stale := bool(self.stale_inputs):
+            text += f" Stale input: {named(self.stale_inputs)}."
+        if not self._plan.rules:  # also those that were made on the symbol's holiday
+            made = (x for x in news.placed if x.stamp == update.bar.stamp)
+            update = update._replace(orders=[order.described() for order in made])
+        return self._alert(update, news.after, text, is_stale, news.trades())
 
     def see_off(self, book: Collection[str]) -> None:
         """Tells of each symbol that is no longer in the book, if it was last said to be held."""
         for box in self._outboxes:
-            gone = {x: told for x, told in box.asked.items() if told and x not in book}
+            gone = {x: told for x, told in box.asked.items() if told.stance and x not in book}
             for symbol, told in gone.items():
                 clause = "WHERE symbol = ? ORDER BY stamp DESC LIMIT 1"
                 for last in self._journal.updates(clause, symbol):
                     update = Update(symbol, last.bar, math.nan, 0.0)
-                    box.post([self._alert(update, 0.0, farewell_text(symbol, told), False)])
+                    text = farewell_text(symbol, told.stance)
+                    after = Told(0.0, last.bar.stamp + 1, target=told.target and 0.0)
+                    box.post([self._alert(update, after, text, False, [])])
 
-    def _alert(self, update: Update, stance: float, text: str, is_stale: bool) -> "Alert":
+    def _alert(
+        self, update: Update, told: Told, text: str, is_stale: bool, trades: list[dict[str, Any]]
+    ) -> "Alert":
         from relu_bt.live.outlets import Alert
 
-        more = json.dumps({"strategy": self._plan.name, "text": text, "stale": is_stale})
-        return Alert(update.symbol, stance, text, f"{update.json()[:-1]}, {more[1:]}")
+        more = {"strategy": self._plan.name, "text": text, "stale": is_stale}
+        line = update.json(**more, target=told.target, trades=trades)
+        return Alert(update.symbol, told, text, line)
 
     def save(self, trader: Trader | PlainTrader | None, at_once: bool = False) -> None:
         """A few times a second at most, so that it adds nothing to the time that a bar takes."""
@@ -189,8 +177,8 @@ class Herald:
             self._journal.query("UPDATE run SET value = ?", trader.value)
             self._unsaved.clear()
         for box in self._outboxes:
-            if rows := box.news():
-                self._journal.each("REPLACE INTO alerts VALUES (?, ?, ?, ?)", rows)
+            if rows := box.rows():
+                self._journal.each("REPLACE INTO alerts VALUES (?, ?, ?, ?, ?)", rows)
         self._journal.commit()
 
     def close(self, is_interrupted: Callable[[], bool]) -> int:
@@ -242,17 +230,12 @@ class Herald:
 
     def _state(self, trader: Trader | PlainTrader, symbol: str) -> str:
         update, (units, profit) = self.latest[symbol], trader.holding(symbol)
-        allowed = self._allowed_age(symbol)
-        more = {"stamp": update.bar.stamp, "units": units, "profit": profit}
-        more["stale_after"] = allowed if allowed < math.inf else None  # type: ignore[assignment]
-        return f"{update.json()[:-1]}, {json.dumps(more)[1:]}"
-
-
-def named(symbols: Sequence[str]) -> str:
-    more = f" and {count(len(symbols) - MOST_NAMED, 'other')}" * (len(symbols) > MOST_NAMED)
-    return ", ".join(symbols[:MOST_NAMED]) + more
-
-
-def _differs(stance: float, told: float | None) -> bool:
-    """By more than the rounding that rescaled prices bring."""
-    return told is None or not math.isclose(stance, told, rel_tol=1e-9)
+        allowed, position = self._allowed_age(symbol), trader.position(update)
+        return update.json(
+            stamp=update.bar.stamp,
+            units=units,
+            profit=profit,
+            stale_after=allowed if allowed < math.inf else None,
+            target=position.target,
+            standing=standing_text(position),
+        )

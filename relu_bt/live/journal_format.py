@@ -1,6 +1,6 @@
 """The tables of a journal, and the way to them from each earlier format."""
 
-FORMAT = 2
+FORMAT = 3
 APPLICATION = int.from_bytes(b"RELU")
 
 TABLES = f"""
@@ -39,6 +39,7 @@ CREATE TABLE alerts (
     symbol TEXT NOT NULL,
     told REAL,     -- the position that it last accepted
     waiting TEXT,  -- what it has yet to accept
+    orders TEXT,   -- JSON: those that it knows of, as `news.Told`
     PRIMARY KEY (outlet, symbol)
 );
 CREATE TABLE changes (
@@ -47,6 +48,13 @@ CREATE TABLE changes (
 );
 PRAGMA application_id = {APPLICATION};
 PRAGMA user_version = {FORMAT};
+"""
+
+# An outlet knows of the fills so far, but for those of a last bar whose alert it is owed.
+ORDERS_TOLD = """
+UPDATE alerts SET orders = json_array(
+    (SELECT coalesce(max(stamp), 0) FROM bars WHERE symbol = alerts.symbol) + (waiting IS NULL),
+    json_array(), NULL, json_array());
 """
 
 FROM_1 = f"""
@@ -64,14 +72,21 @@ INSERT INTO run
         (SELECT max(id) FROM bars), 0), NULL
     FROM old_run;
 INSERT INTO symbols SELECT '', source, '{{}}' FROM old_run WHERE EXISTS (SELECT 1 FROM bars);
-INSERT INTO alerts
+INSERT INTO alerts (outlet, symbol, told, waiting)
     SELECT 'webhook', '', iif(owed, NULL, posted_weight), iif(owed, 'A change of weight.', NULL)
     FROM old_run, (SELECT count(*) AS owed FROM undelivered WHERE outlet = 'webhook')
     WHERE posted_weight IS NOT NULL;
 DROP TABLE old_run;
 DROP TABLE old_bars;
 DROP TABLE undelivered;
+{ORDERS_TOLD}
+"""
+
+FROM_2 = f"""
+ALTER TABLE alerts ADD COLUMN orders TEXT;
+{ORDERS_TOLD}
+PRAGMA user_version = {FORMAT};
 """
 
 # By the format that a file has; 0 is a new one.
-SCRIPTS = {0: TABLES, 1: FROM_1}
+SCRIPTS = {0: TABLES, 1: FROM_1, 2: FROM_2}

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from relu_bt.errors import InputError
-from relu_bt.features.schedule import LiveCalendar
 from relu_bt.notes import note
 from relu_bt.prices.live_bar import Bar
 from relu_bt.proofs.scenario import Move, Scenario
@@ -22,7 +21,7 @@ class Lookout:
     """For any number of symbols: stream its `inputs` on each, and give their values."""
 
     def __init__(self, rules: Rules, scenario: Scenario) -> None:
-        self._rules, self._signal = rules, SignalProver(rules.signal, scenario)
+        self._signal = SignalProver(rules.signal, scenario)
         self._split, self._planner = len(self._signal.inputs), None
         try:
             self._planner = Planner(rules, scenario)
@@ -45,7 +44,7 @@ class Lookout:
         book: Book | None,
         asset: int,
         bar: Bar,
-        calendar: LiveCalendar,
+        rows: ComingRows,
     ) -> str | None:
         """As JSON. Without a `book`, it is of the signal alone."""
         found = self._signal.next_bar(values[: self._split])
@@ -53,12 +52,6 @@ class Lookout:
             return None
         fields = vars(found) | {"lower": _finite(found.lower), "upper": _finite(found.upper)}
         if book and self._planner:
-            rules = self._rules
-            rows = (
-                ComingRows.after(calendar.before(bar.wall), rules)
-                if rules.rebalance
-                else ComingRows()
-            )
             rehearsal = Rehearsal(book, asset, rows, not bar.has_open)
             if position := self._planner.position(rehearsal, values[self._split :]):
                 fields = _described(position) | fields

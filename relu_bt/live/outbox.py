@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from relu_bt.live.news import Told
 from relu_bt.notes import note
 
 if TYPE_CHECKING:
@@ -19,10 +20,10 @@ LONGEST_WAIT_ASKED = 60.0  # seconds for which the end of a run obeys a Retry-Af
 class Outbox:
     """Alerts go in order. After a failure, each symbol's latest stands for those before it."""
 
-    def __init__(self, outlet: "Webhook | Service", told: Mapping[str, float]) -> None:
+    def __init__(self, outlet: "Webhook | Service", told: Mapping[str, Told]) -> None:
         self.name, self._outlet = outlet.name, outlet
-        self.asked = dict(told)  # the position in each symbol's latest alert
-        self._told = dict(told)  # and in the latest that was accepted
+        self.asked = dict(told)  # what the reader will know of each symbol
+        self._told = dict(told)  # and knows from the alerts that were accepted
         self._waiting: list[Alert] = []
         self._sending: Sequence[Alert] = ()
         self._refused: set[Alert] = set()
@@ -34,20 +35,31 @@ class Outbox:
     def post(self, alerts: Sequence["Alert"]) -> None:
         with self._changed:
             self._waiting += alerts
-            self.asked |= {alert.symbol: alert.stance for alert in alerts}
+            self.asked |= {alert.symbol: alert.told for alert in alerts}
             self._touched.update(alert.symbol for alert in alerts)
             if self._refused or len(self._waiting) > MOST_WAITING:
                 self._keep_latest()
             self._changed.notify_all()
 
-    def news(self) -> list[tuple[str, str, float | None, str | None]]:
-        """Rows for the journal's `alerts`, of the symbols that have changed since the last call."""
+    def pass_over(self, known: Mapping[str, Told]) -> None:
+        """For symbols that have done only what their alerts said."""
+        with self._changed:
+            self.asked |= known
+            self._touched.update(known)
+
+    def rows(self) -> list[tuple[str, str, float | None, str | None, str | None]]:
+        """For the journal's `alerts`, of the symbols that have changed since the last call."""
         if not self._touched:
             return []
         with self._changed:
             touched, self._touched = self._touched, set()
             texts = {alert.symbol: alert.text for alert in (*self._sending, *self._waiting)}
-            return [(self.name, name, self._told.get(name), texts.get(name)) for name in touched]
+            self._told |= {x: self.asked[x] for x in touched - texts.keys() if x in self.asked}
+            known = {name: self._told.get(name) for name in touched}
+        return [
+            (self.name, name, told and told.stance, texts.get(name), told and told.text())
+            for name, told in known.items()
+        ]
 
     def close(self, is_interrupted: Callable[[], bool]) -> int:
         """Waits for the rest as long as they get through. Returns how many did not."""
@@ -103,7 +115,7 @@ class Outbox:
     def _settle(self, alerts: Sequence["Alert"], failure: "Failure | None") -> None:
         self._sending = ()
         if failure is None:
-            self._told |= {alert.symbol: alert.stance for alert in alerts}
+            self._told |= {alert.symbol: alert.told for alert in alerts}
             self._touched.update(alert.symbol for alert in alerts)
             self._refused.difference_update(alerts)
             self._accepted += 1

@@ -13,6 +13,7 @@ import requests
 from requests.adapters import HTTPAdapter
 
 from relu_bt.errors import InputError, needs_extra
+from relu_bt.live.news import Told
 from relu_bt.live.retry_after import retry_after
 
 TIMEOUT = 10.0  # seconds, for one request
@@ -24,7 +25,7 @@ _answers: ContextVar[list[requests.Response]] = ContextVar("answers")
 
 class Alert(NamedTuple):
     symbol: str
-    stance: float  # the position that it tells of
+    told: Told  # what its reader then knows
     text: str
     json: str
 

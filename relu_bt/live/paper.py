@@ -1,7 +1,9 @@
 """The paper account: the decision kernel, on tables of one row."""
 
 import math
+from collections import defaultdict, deque
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +11,7 @@ import numpy as np
 from relu_bt.kernels import book as codes
 from relu_bt.kernels.book import Quotes, Records, Wishes
 from relu_bt.kernels.replay import open_row, replay
+from relu_bt.live.position import FILLS_KEPT, PaperOrder, Position
 from relu_bt.prices.live_bar import Bar
 from relu_bt.trading.account import RATES
 from relu_bt.trading.book import Book
@@ -44,9 +47,12 @@ class Paper:
         self._next_ledger, self._targets = self._next.ledger, self._next.sleeves["weight"]
         self.targets = [0.0] * count  # the weights from the next open
         self.stops: dict[int, list[dict[str, Any]]] = {}  # that the row filled or made due
+        self.bars: dict[int, Bar] = {}  # the last that each asset was quoted
+        self.fills = defaultdict[int, deque[PaperOrder]](lambda: deque(maxlen=FILLS_KEPT))
+        self._due: dict[int, tuple[int, float, float]] = {}  # its reason, size and units after
 
     def quote(self, asset: int, bar: Bar, is_halted: bool = False) -> None:
-        cells = self._cells
+        cells, self.bars[asset] = self._cells, bar
         cells[0, asset] = math.nan if is_halted else bar.open
         high, low = (bar.high, bar.low) if bar.has_open else (bar.close, bar.close)
         cells[1, asset], cells[2, asset], cells[3, asset] = high, low, bar.close
@@ -64,7 +70,10 @@ class Paper:
         if self.ledger["logged"]:
             lines = book.take(log)
             self.account_for(lines)
-            self._note_stops(lines, filled=True)
+            for line in lines.tolist():
+                _, asset, reason, size, price, *_ = line
+                self.keep(line, self.bars[asset].stamp, self.bars[asset].time)
+                self._note_stop(asset, reason, size, price)
         self._prices[0].fill(np.nan)
         self.look_ahead()
 
@@ -74,8 +83,12 @@ class Paper:
             new[:] = old
         if not self.ledger["state"]:
             open_row(self._next.sleeves, self._next.ledgers, self._next_quotes, 0, self._log)
+        self._due = {}
         if self._next_ledger["logged"]:
-            self._note_stops(self._next.take(self._log), filled=False)
+            for _, asset, reason, size, *_, held in self._next.take(self._log).tolist():
+                if reason < codes.SHORTFALLS:
+                    self._due[asset] = reason, size, held
+                    self._note_stop(asset, reason, size, None)
         self.targets = self._targets.tolist()
 
     def account_for(self, lines: Records) -> None:
@@ -83,6 +96,27 @@ class Paper:
         np.subtract.at(
             self.flows, fills["asset"], fills["size"] * fills["price"] + fills["commission"]
         )
+
+    def keep(self, line: Sequence[Any], stamp: int, time: datetime) -> None:
+        """A line of the log, with the time of its asset's bar."""
+        _, asset, reason, size, price, *_, held = line
+        if reason < codes.SHORTFALLS:
+            kind = self._kind(reason)
+            self.fills[asset].append(PaperOrder(kind, kind, size, price, stamp, held, time))
+
+    def position(self, asset: int, stamp: int) -> Position:
+        """After the asset's bar at `stamp`."""
+        now, then = self.book.sleeves[asset], self._next.sleeves[asset]
+        weight, standing = self.targets[asset], []
+        is_same = weight == now["weight"]
+        if asset in self._due:
+            reason, size, held = self._due[asset]
+            is_rest = is_same and now["waiting"] and now["period"] == then["period"]
+            kind = "rest of an order" if is_rest else self._kind(reason)
+            standing.append(PaperOrder(kind, kind, size, None, stamp, held))
+        is_cut = bool(weight and (then["waiting"] or not (is_same or standing)))
+        target = float(weight * then["share"] * then["scale"])
+        return Position(weight, target, self.fills[asset], standing, is_cut)
 
     def holding(self, asset: int) -> tuple[float, float]:
         """Its units, and what it has earned in all."""
@@ -108,9 +142,12 @@ class Paper:
         sleeve = self.book.sleeves[asset]
         return bool(self.targets[asset] != sleeve["weight"] or not sleeve["size"])
 
-    def _note_stops(self, lines: Records, filled: bool) -> None:
-        for _, asset, reason, size, price, *_ in lines.tolist():
-            if reason in STOPS:
-                side, kind = "buy" if size > 0 else "sell", codes.REASONS[reason]
-                stop = {"side": side, "kind": kind, "price": price if filled else None}
-                self.stops.setdefault(asset, []).append(stop | {"filled": filled})
+    def _kind(self, reason: int) -> str:
+        is_periodic = reason == codes.SIGNAL and self.ledger["rebalances"]
+        return "rebalancing" if is_periodic else codes.REASONS[reason]
+
+    def _note_stop(self, asset: int, reason: int, size: float, price: float | None) -> None:
+        if reason in STOPS:
+            side, kind = "buy" if size > 0 else "sell", codes.REASONS[reason]
+            stop = {"side": side, "kind": kind, "price": price, "filled": price is not None}
+            self.stops.setdefault(asset, []).append(stop)

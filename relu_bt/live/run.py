@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 
 from relu_bt.clock import stamps
-from relu_bt.live.herald import Herald, named
+from relu_bt.live.herald import Herald
 from relu_bt.live.intake import Intake
 from relu_bt.live.journal import Journal
 from relu_bt.live.lookout import Lookout
@@ -21,6 +21,7 @@ from relu_bt.live.rows import Arrival, Row, WaitingRows, delisted
 from relu_bt.live.start import start
 from relu_bt.live.trader import Trader
 from relu_bt.live.update import Update
+from relu_bt.live.wording import named
 from relu_bt.notes import note
 from relu_bt.prices.live_bar import Bar
 from relu_bt.prices.live_source import INPUT, Batch, Source, Status
@@ -49,6 +50,7 @@ class LiveRun:
         self._afresh_from: float | None = math.inf  # a stamp, while a fresh start is due
         self._length = math.inf  # of a bar, as the trader knows it
         self._ends: dict[str, int] = {}
+        self._redone_to = -math.inf  # the start of the last row that a fresh start trades again
         self._awaited: list[str] = []
         self._late: list[str] = []  # that the last partial row went on without
         self._forming: dict[str, Bar] = {}
@@ -264,9 +266,6 @@ class LiveRun:
             updates = trader.trade(row, following, rows.length)
             for each in fresh:
                 rows.undecided[each.symbol].popleft()
-            if isinstance(trader, PlainTrader) and any(each.is_new for each in fresh):
-                for symbol, orders in trader.lineless.items():
-                    self._herald.hear_orders(symbol, orders)
             self._deliver(trader, zip(fresh, updates, strict=True))
             if len(fresh) < len(self._memory.symbols):
                 self._after_a_partial_row(trader, row, fresh)
@@ -369,10 +368,17 @@ class LiveRun:
         """The account may be some rows behind the journal."""
         return self._source.interrupted and bool(self._rows.waiting)
 
+    def _is_unsettled(self, symbol: str) -> bool:
+        """A bar of its own waits, or the account has yet to get back to where it had been."""
+        rows, end = self._rows, self._redone_to
+        is_redoing = bool(rows.waiting) and rows.waiting[0].start <= end
+        is_passed = is_redoing and rows.latest.get(symbol, -math.inf) < end
+        return is_passed or bool(rows.undecided.get(symbol))
+
     def _tell(self) -> None:
-        trader, herald, rows = self.trader, self._herald, self._rows
+        trader, herald = self.trader, self._herald
         if trader and not (self._is_behind or self._is_cut_short) and self._afresh_from is None:
-            herald.announce(trader, rows.undecided.get)
+            herald.announce(trader, self._is_unsettled)
             if not self._has_begun:
                 self._has_begun = True
                 herald.introduce(self._warm_bars, self._has_past)
@@ -406,5 +412,7 @@ class LiveRun:
         self.close()
         self.trader, self._rows = start(plan, self._memory, self._lookout, ends, since, length, new)
         self._afresh_from, self._length = None, length
+        redone = (x for x in self._rows.waiting if not all(y.is_new for y in x.arrivals.values()))
+        self._redone_to = max((row.start for row in redone), default=-math.inf)
         idle = (x for x in symbols if not self._rows.undecided.get(x))
         self._herald.review(self.trader, idle, True)

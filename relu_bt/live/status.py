@@ -22,7 +22,9 @@ class Standing:
     """One symbol. A number that is not known is NaN."""
 
     symbol: str | None
-    weight: float  # from the next open
+    weight: float  # from the next open, as on its line
+    target: float  # that weight as a part of the account
+    orders: str | None  # those that are due or resting, in words
     units: float  # held now
     profit: float  # on paper, after costs, over all the journal's bars
     time: datetime  # of its last bar
@@ -94,13 +96,15 @@ def _last_line(database: sqlite3.Connection, symbol: str) -> dict[str, Any]:
 
 def _standing(state: dict[str, Any], undelivered: dict[str, str]) -> Standing:
     age, time = staleness.age(state["stamp"]), datetime.fromisoformat(state["time"])
-    weight, units, profit, close, signal = (
-        _number(state.get(name)) for name in ("weight", "units", "profit", "close", "signal")
+    weight, target, units, profit, close, signal = (
+        _number(state.get(name))
+        for name in ("weight", "target", "units", "profit", "close", "signal")
     )
+    held = weight, target, state.get("standing"), units, profit
     stale = age > (state["stale_after"] or math.inf)
     symbol = None if state["symbol"] is None else str(state["symbol"])
     last = time, age, stale, close, signal
-    return Standing(symbol, weight, units, profit, *last, state["next_bar"], undelivered)
+    return Standing(symbol, *held, *last, state["next_bar"], undelivered)
 
 
 def _number(stored: float | None) -> float:

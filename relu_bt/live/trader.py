@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from datetime import tzinfo
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from relu_bt.clock import wall_stamps
+from relu_bt.clock import stamps, wall_stamps
 from relu_bt.errors import InputError
 from relu_bt.features import Feature
 from relu_bt.features.schedule import LiveCalendar
@@ -17,6 +18,7 @@ from relu_bt.live import calendar
 from relu_bt.live.lookout import Lookout
 from relu_bt.live.paper import Paper
 from relu_bt.live.plan import Past, Plan
+from relu_bt.live.position import FILLS_KEPT, Position
 from relu_bt.live.rows import Arrival, Row
 from relu_bt.live.symbol_stream import SymbolStream
 from relu_bt.live.update import Update
@@ -25,6 +27,7 @@ from relu_bt.prices.live_bar import Bar, each_bar
 from relu_bt.times import DAY, time_text
 from relu_bt.trading import compiled
 from relu_bt.trading.book import Book
+from relu_bt.trading.rehearsal import ComingRows
 from relu_bt.trading.tables import check_turns, quotes_of, values_on, wishes_of
 
 
@@ -56,6 +59,10 @@ class Trader:
         self._is_current = [True] * len(symbols)  # or else its stream is ahead of the account
         self._has_rates = bool(plan.account.has_rates)
         self._calendar = LiveCalendar([])
+        # Of each symbol, where its days may differ from the book's.
+        self._calendars = [LiveCalendar([]) for _ in symbols if rules.rebalance and symbols[1:]]
+        self._zone: tzinfo | None = None  # of the book, in which intraday periods end
+        self._is_intraday = seconds is not None and seconds * 1e6 < 0.9 * DAY
         self._paper: Paper | None = None  # until the first decision
         self._lanes: dict[int, tuple[Paper, Arrival]] = {}  # each with the last bar that it took
         self._first_period: int | None = None
@@ -68,6 +75,7 @@ class Trader:
     def check(self, past: Past) -> None:
         """Refuses what a backtest would, of bars that start and end at different times."""
         self._overlaps = check_turns(self._plan.name, past, self._plan.account, self._rules)
+        self._zone = self._zone or past.times.tz
 
     def prime(self, past: Past, stop: int) -> None:
         """Takes in the rows before `stop`. The later ones only show what the calendar is."""
@@ -92,6 +100,8 @@ class Trader:
         self._wished[np.ix_(self._slots, assets)] = [table[stop - 1] for table in tables]
         walls = wall_stamps(past.times)
         self._calendar = LiveCalendar(walls[:stop].tolist())
+        for asset, rows in zip(assets, past.timeline.rows, strict=True) if self._calendars else ():
+            self._calendars[asset] = LiveCalendar(walls[rows[rows < stop]].tolist())
         try:
             first = rules.span(self._plan.name, past)[0]
         except InputError:  # too few bars so far
@@ -139,6 +149,7 @@ class Trader:
         for each in lines:
             each["asset"] = np.take(assets, each["asset"])
             paper.account_for(each)
+        _keep_fills(paper, past, assets, lines)
         paper.look_ahead()
 
     def _paper_of(self, book: Book) -> Paper:
@@ -187,7 +198,8 @@ class Trader:
         lane.quote(0, bar, self.streams[asset].is_halted)
         lane.wished[self._slots, 0] = values[1 : self._count]
         if self._rules.rebalance:
-            self._set_periods(lane, bar.wall, self._calendar.following(bar.wall))
+            wall = self._wall(bar)
+            self._set_periods(lane, wall, self._calendar.following(wall))
         lane.trade()
         if bar.closed and lane.book.has_fault:
             raise lane.book.fault(time_text(bar.time))
@@ -217,14 +229,23 @@ class Trader:
                 if self._lanes and self._lanes.get(asset, (0, 0))[1] is each:
                     del self._lanes[asset]
         bar = next(iter(bars.values())).bar
-        coming = next(iter(following.arrivals.values())).bar.wall if following else None
+        self._is_intraday = length < 0.9 * DAY
+        coming = self._wall(next(iter(following.arrivals.values())).bar) if following else None
         if self._paper is None or self._starts_again(bar):
             self._start(bar)
         if self._paper is not None:
             self._trade(self._paper, bars, ended, coming, length)
         if self._rules.rebalance or self._has_rates:
-            self._calendar.add(bar.wall)
+            self._calendar.add(wall := self._wall(bar))
+            for asset in bars if self._calendars else ():
+                self._calendars[asset].add(wall)
         return [self._update(asset, each.bar) for asset, each in fresh]
+
+    def _wall(self, bar: Bar) -> int:
+        """Its time on the book's clock."""
+        if self._zone is None or not self._is_intraday:
+            return bar.wall
+        return bar._replace(time=bar.time.astimezone(self._zone)).wall
 
     def _list(self, bars: Mapping[int, Arrival]) -> list[int]:
         """Lists the row's new symbols, and returns those for which it is the last."""
@@ -266,24 +287,29 @@ class Trader:
     def _starts_again(self, bar: Bar) -> bool:
         """A run that rebalances starts at the last close of its first period."""
         rebalance = self._rules.rebalance
-        return bool(rebalance and calendar.period_of(bar.wall, rebalance) == self._first_period)
+        return bool(
+            rebalance and calendar.period_of(self._wall(bar), rebalance) == self._first_period
+        )
 
     def _start(self, bar: Bar) -> None:
         rules, after = self._rules, self._rules.trades_after
         # A time without a zone is local to the bars.
-        if after is not None and (bar.stamp if after.tz else bar.wall) <= after.value // 1000:
+        if (
+            after is not None
+            and (bar.stamp if after.tz else self._wall(bar)) <= after.value // 1000
+        ):
             return
         warm = (stream.is_warm(rules.bars_needed) for stream in self.streams)
         if self._paper or (any if rules.shares is None else all)(warm):
             if rules.rebalance:
-                self._first_period = calendar.period_of(bar.wall, rules.rebalance)
+                self._first_period = calendar.period_of(self._wall(bar), rules.rebalance)
             self._open(bar)
 
     def _open(self, bar: Bar) -> Paper:
         book = Book.of(self._symbols, self._plan.account, self._rules)
         book.ledger["opened"], book.ledger["overlaps"] = True, self._overlaps
         if self._rules.rebalance:
-            book.sleeves["period"] = calendar.period_of(bar.wall, self._rules.rebalance)
+            book.sleeves["period"] = calendar.period_of(self._wall(bar), self._rules.rebalance)
         self._paper = self._paper_of(book)
         self._share_out(self._paper)
         self._lanes.clear()
@@ -303,9 +329,10 @@ class Trader:
         if len(self._symbols) > 1:
             self._take_turns(paper, bars, length)
         if self._rules.rebalance:
-            self._set_periods(paper, bar.wall, coming or self._calendar.following(bar.wall))
+            wall = self._wall(bar)
+            self._set_periods(paper, wall, coming or self._calendar.following(wall))
         if self._has_rates and not paper.ledger["opened"]:
-            days = self._calendar.walls[-1] // DAY, bar.wall // DAY
+            days = self._calendar.walls[-1] // DAY, self._wall(bar) // DAY
             paper.quotes.rates[:] = calendar.interest(self._plan.account, *days)
         if ended:
             paper.quotes.last_rows[ended], paper.wished[0, ended] = 0, np.nan
@@ -357,9 +384,16 @@ class Trader:
         last = self.streams[asset].last
         return None if last is None or not self._is_current[asset] else self._update(asset, last)
 
-    def stance(self, update: Update) -> float:
-        """What an alert is about, when it changes."""
-        return update.weight
+    def position(self, update: Update) -> Position:
+        """After a symbol's latest update."""
+        asset, stamp, paper = self._assets[update.symbol], update.bar.stamp, self._paper
+        if paper is None:
+            return Position(0.0, 0.0)
+        if asset not in self._lanes:
+            return paper.position(asset, stamp)
+        early, traded = self._lanes[asset][0].position(0, stamp), paper.bars.get(asset)
+        later = (x for x in early.fills if traded is None or x.stamp > traded.stamp)
+        return early._replace(fills=[*paper.fills[asset], *later], is_early=True)
 
     def holding(self, symbol: str) -> tuple[float, float]:
         return self._paper.holding(self._assets[symbol]) if self._paper else (0.0, 0.0)
@@ -379,7 +413,16 @@ class Trader:
         values = stream.values[len(self._own) - len(self._lookout.inputs) :]
         assert stream.last
         book = paper.book if paper and in_full and self._listed[self._assets[symbol]] else None
-        return self._lookout.next_bar(values, book, asset, stream.last, self._calendar)
+        rows = self._coming_rows(symbol, stream.last) if book else ComingRows()
+        return self._lookout.next_bar(values, book, asset, stream.last, rows)
+
+    def _coming_rows(self, symbol: str, last: Bar) -> ComingRows:
+        if not self._rules.rebalance:
+            return ComingRows()
+        wall = self._wall(last)
+        joint = self._calendar.before(max([wall, *self._calendar.walls[-1:]]))
+        own = self._calendars[self._assets[symbol]].before(wall) if self._calendars else None
+        return ComingRows.after(joint, self._rules, self._plan.account, own)
 
     def extend(self, name: str, bars: pd.DataFrame) -> None:
         """Adds closed bars to an input."""
@@ -389,3 +432,13 @@ class Trader:
 
     def close(self) -> None:
         """It holds nothing open."""
+
+
+def _keep_fills(paper: Paper, past: Past, assets: list[int], lines: list[Records]) -> None:
+    """The latest of a backtest's, each with the time of its own symbol's bar."""
+    log = np.concatenate(lines[-FILLS_KEPT:])[-FILLS_KEPT * len(assets) :]
+    for asset, bars, rows in zip(assets, past.bars.values(), past.timeline.rows, strict=True):
+        own = log[log["asset"] == asset][-FILLS_KEPT:]
+        times = pd.DatetimeIndex(bars.index[rows.searchsorted(own["bar"])])
+        for each in zip(own.tolist(), stamps(times).tolist(), times.to_pydatetime(), strict=True):
+            paper.keep(*each)

@@ -21,7 +21,7 @@ class Update(NamedTuple):
     # A stop that was filled in this bar or is due, or a plain strategy's new orders.
     orders: list[dict[str, Any]] | None = None
 
-    def json(self) -> str:
+    def json(self, **more: object) -> str:
         """One line of strict JSON. Written by hand, as `json.dumps` takes longer than a signal."""
         bar = self.bar
         text = (
@@ -31,7 +31,9 @@ class Update(NamedTuple):
         )
         if self.orders:
             text += f', "orders": {json.dumps(self.orders)}'
-        return f'{text}, "next_bar": {self.next_bar or "null"}}}' if bar.closed else text + "}"
+        if bar.closed:
+            text += f', "next_bar": {self.next_bar or "null"}'
+        return f"{text}, {json.dumps(more)[1:]}" if more else text + "}"
 
     @property
     def outlook(self) -> dict[str, Any]:

@@ -1,15 +1,22 @@
 """An alert in a trader's words: "AAPL: sell. Close 187.20 fell below 188.05. Buys again above…"."""
 
 import math
+from collections.abc import Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from relu_bt.live.news import News
+from relu_bt.live.position import PaperOrder, Position
 from relu_bt.live.update import Update
+from relu_bt.notes import count
 from relu_bt.times import time_text
 from relu_bt.trading.next_words import HOLDS, price_text
 
 UNDONE_BY = {"sell": "buys", "buy": "sells", "cover": "sells short", "sell short": "covers"}
+PAST = {"buy": "bought", "sell": "sold", "cover": "covered", "short": "shorted", "turn": "turned"}
+MOST_NAMED = 5  # symbols in a note
+MOST_FILLS = 4  # in the words of one alert
 
 
 class ActionStretch(NamedTuple):
@@ -18,34 +25,46 @@ class ActionStretch(NamedTuple):
     high: float
 
 
-def alert_text(
-    update: Update,
-    stance: float,
-    told: float | None,
-    before: Update | None,
-    in_units: bool,
-    missed: Update | None,
-) -> str:
-    """`told` is the position of the reader's last alert, and `before` the bar before this one.
-
-    `missed` is an earlier bar, of which no alert told, in which a stop closed that position.
-    """
-    lead = f"{update.symbol}: " if update.symbol else ""
-    verb = _verb(stance, told)
-    orders = list(map(order_text, update.orders or ()))
-    if missed:
-        orders = [f"{order_text(x)} on {time_text(missed.bar.time)}" for x in missed.orders or ()]
-    if in_units:
-        held = f"hold {stance:,.8g} units"
-        head = f"{', '.join(orders)}. Then {held}" if orders else held
-    elif missed or (update.orders and update.orders[-1]["filled"]):
-        head = ", ".join(orders) + (f", then {_verb(stance, 0.0)}{_part(stance)}" if stance else "")
+def alert_text(update: Update, news: News, before: Update | None) -> str:
+    """`before` is the bar before this one."""
+    position, verb, crossing, resting = news.position, "", None, []
+    fills = [_fill_text(x, position) + _date(x, update) for x in news.filled[-MOST_FILLS:]]
+    fills = ["made earlier trades"] * (len(news.filled) > MOST_FILLS) + fills
+    if position.target is None:
+        # A first alert is of how things stand, so its older orders only rest.
+        new = [
+            x for x in news.placed if news.before or x.price is None or x.stamp == update.bar.stamp
+        ]
+        head = _plain_head(news._replace(placed=new), fills)
+        resting = [order_text(x.described()) for x in position.standing if x not in new]
     else:
-        head = verb + _part(stance) + (f" ({update.orders[-1]['kind']})" if update.orders else "")
-    crossing = _crossing(update, before) if told is not None and not orders else None
-    close = f"Close {price_text(update.bar.close)} {crossing or f'on {time_text(update.bar.time)}'}"
-    parts = [lead + head if lead else head.capitalize(), close]
-    return ". ".join([*parts, *flips(update.outlook, update.bar.close, verb)]) + "."
+        verb, head = _head(news, fills)
+        if news.before and news.has_new_stance and not _is_forced(news):
+            crossing = _crossing(update, before)
+    parts = [
+        f"{update.symbol}: {head}" if update.symbol else head[0].upper() + head[1:],
+        f"Close {price_text(update.bar.close)} {crossing or f'on {time_text(update.bar.time)}'}",
+        *[f"Resting: {'; '.join(resting)}"] * bool(resting),
+        *flips(update.outlook, update.bar.close, verb),
+    ]
+    return ". ".join(parts) + "."
+
+
+def standing_text(position: Position) -> str:
+    """The orders that are due or resting."""
+    if position.target is None:
+        return "; ".join(order_text(order.described()) for order in position.standing)
+    return "".join(_due_text(order, position) for order in position.standing)
+
+
+def held_text(part: float) -> str:
+    """Of the account."""
+    return f"{_verb(part, None)} {_percent(part)}" if part else _verb(0.0, None)
+
+
+def named(symbols: Sequence[str]) -> str:
+    more = f" and {count(len(symbols) - MOST_NAMED, 'other')}" * (len(symbols) > MOST_NAMED)
+    return ", ".join(symbols[:MOST_NAMED]) + more
 
 
 def farewell_text(symbol: str, told: float) -> str:
@@ -67,6 +86,87 @@ def flips(outlook: dict[str, Any], close: float, verb: str = "") -> list[str]:
     return [*texts, *(f"{name.capitalize()} at {price_text(price)}" for name, price in stops)]
 
 
+def _plain_head(news: News, fills: list[str]) -> str:
+    called_off = [f"called off: {order_text(x.described())}" for x in news.called_off]
+    orders = [*fills, *called_off, *(order_text(x.described()) for x in news.placed)]
+    held = f"hold {news.position.stance:,.8g} units"
+    return f"{'; '.join(orders)}. Then {held}" if orders else held
+
+
+def _head(news: News, fills: list[str]) -> tuple[str, str]:
+    """The last thing that a SignalStrategy does, and all that it has done and will do."""
+    position, told, target = news.position, news.before, news.position.target or 0.0
+    if told is None and not fills:
+        verb = _verb(target, None)
+        return verb, verb if abs(target) in (0, 1) else f"{held_text(target)} of the account"
+    if news.placed:
+        (due,) = news.placed
+        return _due_verb(due, target), ", then ".join([*fills, _due_text(due, position)])
+    if fills and _sign(news.filled[-1].held) == _sign(target):
+        verb = _order_verb(news.filled[-1])
+        return verb, ", then ".join(fills) + _goal(verb, position)
+    if told and not (fills or news.has_new_stance or news.has_new_target):
+        (due,) = news.called_off
+        return "", f"called off: {_order_verb(due)}{_reason(due)}"
+    # No order leads there: cash or lots allow none, or the past has been worked out anew.
+    was = 0.0 if told is None else told.stance if told.target is None else told.target
+    verb = _verb(target, news.filled[-1].held if fills else was)
+    reason = "" if fills or news.has_new_stance else " (new shares)"
+    return verb, ", then ".join([*fills, verb + _goal(verb, position) + reason])
+
+
+def _is_forced(news: News) -> bool:
+    """Or else the last close alone has brought it about."""
+    return len(news.filled) + len(news.placed) > 1 or any(
+        x.kind not in ("signal", "rebalancing") for x in (*news.filled, *news.placed)
+    )
+
+
+def _fill_text(fill: PaperOrder, position: Position) -> str:
+    price = price_text(fill.price or 0.0)
+    if position.target is None:
+        return f"{PAST[fill.side]} {abs(fill.size):,.8g} at {price} ({fill.role or fill.kind})"
+    first, *rest = _order_verb(fill).split()
+    return f"{' '.join([PAST[first], *rest])} at {price}{_reason(fill)}"
+
+
+def _date(fill: PaperOrder, update: Update) -> str:
+    return f" on {time_text(fill.filled)}" if fill.filled and fill.stamp < update.bar.stamp else ""
+
+
+def _due_text(due: PaperOrder, position: Position) -> str:
+    verb = _due_verb(due, position.target or 0.0)
+    return verb + _goal(verb, position) + _reason(due)
+
+
+def _due_verb(due: PaperOrder, target: float) -> str:
+    """Without cash, a turn may get no further than to close the position."""
+    return _verb(due.held or target, due.held - due.size)
+
+
+def _order_verb(order: PaperOrder) -> str:
+    return _verb(order.held, order.held - order.size)
+
+
+def _reason(order: PaperOrder) -> str:
+    return "" if order.kind == "signal" else f" ({order.kind})"
+
+
+def _goal(verb: str, position: Position) -> str:
+    target = position.target or 0.0
+    is_plain = not target or (abs(target) == 1 and not verb.endswith(("more", "some")))
+    goal = "" if is_plain else f", to {_percent(target)} of the account"
+    return goal + ", as far as cash and lots allow" * position.is_cut
+
+
+def _percent(part: float) -> str:
+    return f"{float(f'{100 * abs(part):.3g}'):g}%"
+
+
+def _sign(number: float) -> int:
+    return (number > 0) - (number < 0)
+
+
 def _runs(outlook: dict[str, Any]) -> list[ActionStretch]:
     steps = groupby(outlook.get("positions", ()), lambda step: step["action"])
     runs = ((action, list(run)) for action, run in steps)
@@ -84,10 +184,6 @@ def _verb(stance: float, told: float | None) -> str:
         return "buy" if stance > 0 else "sell short"
     grows = abs(stance) > abs(told)
     return ("sell some", "buy more")[grows] if stance > 0 else ("cover some", "short more")[grows]
-
-
-def _part(weight: float) -> str:
-    return "" if abs(weight) in (0, 1) else f", to a weight of {100 * weight:.3g}%"
 
 
 def order_text(order: dict[str, Any]) -> str:

@@ -37,13 +37,14 @@ class Stepper:
         cerebro.addanalyzer(_Pause, stepper=self)
         script.apply(cerebro)
         self.flows = dict.fromkeys(symbols, 0.0)  # the cash that each symbol's fills have brought
+        self.fills: list[tuple[Any, float, float]] = []  # of the last row: order, size and price
         self._cerebro, self._thread = cerebro, threading.Thread(target=self._run, daemon=True)
         self._go: SimpleQueue[bool] = SimpleQueue()
         self._done: SimpleQueue[BaseException | None] = SimpleQueue()
 
     def step(self, bars: Mapping[str, Bar], seconds: float | None) -> list[Any]:
         """The orders that the strategy made on this row, and that still stand."""
-        first = next(iter(bars.values()))
+        first, self.fills = next(iter(bars.values())), []
         for symbol, bar in bars.items():  # with one time, so that Cerebro takes one step
             feed = self.feeds[symbol]
             if feed.had_open and bar.is_halt_after(feed.last):
@@ -103,6 +104,7 @@ class _Pause(bt.Analyzer):  # type: ignore[misc]
     def notify_order(self, order: Any) -> None:
         for bit in order.executed.iterpending():
             self.p.stepper.flows[order.data._name] -= bit.size * bit.price + bit.comm
+            self.p.stepper.fills.append((order, float(bit.size), float(bit.price)))
 
     def next(self) -> None:
         self.p.stepper.pause()

@@ -6,11 +6,12 @@ from typing import Any
 
 from relu_bt.live.staleness import age_text
 from relu_bt.live.status import LiveStatus, Standing
+from relu_bt.live.wording import held_text, named
 from relu_bt.report.blocks import Block, Cell, Page, Section, Table, Text
 from relu_bt.times import time_text
 from relu_bt.trading.next_words import price_text
 
-HEADER = ("Symbol", "Next open", "Paper profit", "Close", "Last bar", "Age")
+HEADER = ("Symbol", "Units", "Of the account", "Profit", "Close", "Last bar", "Age")
 CHANGES_IN_BRIEF = 5
 
 
@@ -34,9 +35,11 @@ def _page(status: LiveStatus, changes: list[dict[str, str]]) -> Page:
         for each in symbols
         for outlet, text in each.undelivered.items()
     ]
-    book = Table("", HEADER, list(map(_row, symbols)), wide=True)
+    stale = [each.symbol or status.source for each in symbols if each.stale]
+    book = Table("", HEADER, [_row(each, status.value) for each in symbols], wide=True)
     parts: dict[str, list[Block]] = {
-        "The book": [book],
+        "The book": [book, *[Text(f"Stale: {named(stale)}.", warning=True)] * bool(stale)],
+        "Orders": [Text(f"{_lead(each)}{each.orders}.") for each in symbols if each.orders],
         "The next bar": [*outlooks],
         "Undelivered alerts": [*waiting],
         "On the record": [Text(f"{each['made']}: {each['what']}") for each in changes],
@@ -58,15 +61,17 @@ def _outlook(standing: Standing) -> str:
     return f"The signal may flip at a next close of {prices}." if prices else ""
 
 
-def _row(standing: Standing) -> list[Cell | str]:
-    weight, profit = standing.weight, standing.profit
-    side = "long" if weight > 0 else "short"
-    position = "-" if math.isnan(weight) else f"{side} {abs(weight):.0%}" if weight else "in cash"
+def _row(standing: Standing, value: float) -> list[Cell | str]:
+    units, profit = standing.units, standing.profit
+    part = units * standing.close / value if value > 0 else math.nan
+    # A journal that no run of this release has caught up on knows only the weight.
+    weight = "-" if math.isnan(standing.weight) else f"weight {standing.weight:.3g}"
     return [
         standing.symbol or "-",
-        position,
+        "-" if math.isnan(units) else price_text(units).removesuffix(".00"),
+        weight if math.isnan(part) else held_text(part),
         "-" if math.isnan(profit) else f"{profit:+,.2f}",
         price_text(standing.close),
         time_text(standing.time),
-        Cell(age_text(standing.age) + ", stale" * standing.stale, shade=-0.5 * standing.stale),
+        Cell(age_text(standing.age), shade=-0.5 * standing.stale),
     ]

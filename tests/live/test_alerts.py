@@ -78,7 +78,8 @@ def test_catching_up_sends_the_position_now_in_one_message(receiver, tmp_path):
     for _ in range(2):
         run_files(book, journal=tmp_path / "run.db", alerts=receiver.outlets["alerts"])
     (post,) = receiver.posts
-    each = r"\w+: (long|in cash)\. Close [\d,.]+ on 2003-10-10\. Stale: this bar is \d+ years old\."
+    each = r"\w+: long 50% of the account\. Close [\d,.]+ on 2003-10-10\. "
+    each += r"Stale: this bar is \d+ years old\."
     assert re.fullmatch(f"{each}\n{each}", post["message"])
 
 
@@ -265,6 +266,7 @@ def test_a_held_symbol_that_leaves_the_book_gets_a_last_alert(receiver, tmp_path
     run_files({"A": BARS, "B": BARS}, Always, **options)
     for _ in range(2):
         run_files({"B": BARS}, Always, **options)
-    (last,) = receiver.posts[2:]
+    last, other = receiver.posts[2:]
+    assert other["text"].startswith("B: buy more, to 100% of the account (new shares). Close")
     assert last["text"] == "A: sell. It has left the book, and is no longer followed."
     assert (last["symbol"], last["weight"]) == ("A", 0)

@@ -17,6 +17,7 @@ from relu_bt.live.runner import run_live
 from relu_bt.live.sources import Lines
 from relu_bt.live.status import read_status
 from tests.live.runs import lines_of, run_files, run_lines, text_of, wait_for
+from tests.trading.test_calendars import Half, on_days
 
 DAYS = pd.bdate_range("2023-01-02", periods=130, name="time")
 TREND = F.returns(F.close).ema(5)
@@ -249,3 +250,18 @@ def test_a_signal_strategys_own_next_is_said_not_to_run(capsys):
 
     run_live(Chatty, Lines(io.StringIO()), print, move=None)
     assert "does not call its next" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("fill", ["open", "close"])
+def test_a_stock_beside_a_coin_looks_ahead_by_its_own_days(fill, tmp_path):
+    book = {"stock": on_days("1111100"), "coin": on_days("1111111", 1)}
+    options = {"params": {"rebalance": "W"}, "fill": fill, "move": 0.03}
+    for today in pd.date_range("2021-04-15", periods=4):
+        so_far = {name: bars[:today] for name, bars in book.items()}
+        run_files(so_far, Half, journal=tmp_path / "run.db", **options)
+        said = [
+            f"{x.symbol}: {x.next_bar['sentence']}"
+            for x in read_status(tmp_path / "run.db").symbols
+        ]
+        result = rb.backtest(Half, book, end=today.date(), engine="compiled", **options)
+        assert said == sorted(result.next_bar.sentence.splitlines())

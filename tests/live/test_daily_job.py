@@ -156,7 +156,7 @@ def test_cron_sees_stale_data_and_status_shows_the_book(cli, tmp_path, monkeypat
     assert (outcome.code, len(outcome.out.splitlines())) == (3, 135)
     assert "Stale: BBB has no bar after" in outcome.err
     assert cli(*command, "--stale-after", "10d").code == 0
-    assert (cli(*command).code, "days, stale" in cli("status", "book.db").out) == (3, True)
+    assert (cli(*command).code, "Stale: BBB." in cli("status", "book.db").out) == (3, True)
 
     walk(1, days).to_csv("BBB.csv")
     outcome = cli(*command)

@@ -47,7 +47,7 @@ def test_a_journal_of_each_format_opens_whole_and_resumes(tmp_path, version, sym
     # Its sixth bar was committed, but the run died before it could print the line.
     assert decided(written) == backtested(BARS.iloc[:12], period=3)[5:]
     assert query(path, whole)[:6] == before
-    assert query(path, "PRAGMA user_version") == [(2,)]
+    assert query(path, "PRAGMA user_version") == [(3,)]
     assert query(path, "SELECT * FROM changes") == []
 
 
@@ -158,7 +158,7 @@ def test_a_journal_in_use_is_refused_by_any_name_but_can_be_read(journal):
 @pytest.mark.parametrize(
     ("sql", "message"),
     [
-        ("PRAGMA user_version = 3", "has format 3, and this release reads up to 2"),
+        ("PRAGMA user_version = 4", "has format 4, and this release reads up to 3"),
         ("PRAGMA application_id = 0", "not a journal of relu-bt"),
         ("UPDATE bars SET time = 'never'", "Cannot use the journal"),
         ("UPDATE symbols SET state = '3'", "is damaged"),
