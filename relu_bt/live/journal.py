@@ -133,6 +133,8 @@ class Journal:
                     table[numbers.argsort(kind="stable")], np.bincount(numbers).cumsum()
                 )
                 for symbol, piece in zip(symbols, pieces, strict=False):
+                    if not isinstance(symbol, str):
+                        raise ValueError(f"a bar has the symbol {symbol!r}")
                     parts[symbol].append(piece.copy())
         return {name: _table(np.concatenate(parts.pop(name)), others) for name in list(parts)}
 

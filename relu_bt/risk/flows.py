@@ -27,8 +27,11 @@ _PAID_IN = (
     r"(amount)?"
 )
 _NET = rf"(net|external)?({_PAID_IN}((and|or)?{_PAID_OUT})?|(cash)?(flows?|transfers?))"
-# These move the equity too, and are returns.
-_EARNED = "pnl|pl$|profit|gain|loss|return|change|income|interest|div|fee|commission|reali[sz]ed"
+# These move with the equity too, but by its returns.
+_EARNED = (
+    "pnl|pl$|profit|gain|loss|gross|return|change|income|interest|div|fee|commission|reali[sz]ed"
+    "|peak|watermark|drawdown"
+)
 
 
 def without_flows(account: Any, flows: Flows) -> tuple[Any, str]:
@@ -169,7 +172,7 @@ def _check_others(account: Any, equity: Any, known: dict[Any, Floats]) -> None:
         try:
             written, column = floats(equity, "equity"), _column(account, name)
             _, levels, paid = _funded(written, sum(known.values(), np.zeros(len(written))))
-            steps = pd.Series(column).ffill().fillna(0).diff().to_numpy(np.float64)
+            steps = floats(pd.Series(column).ffill().fillna(0).diff(), "flows")
             own, added = (_funded(written, _signed("", x))[2] for x in (column, steps))
         except InputError:
             continue
@@ -192,12 +195,12 @@ def _explains(amounts: Floats, levels: Floats, paid: Floats) -> bool:
     """Whether `amounts` are much larger than the equity's other moves, and it moves by them."""
     at, gains = (amounts != 0) & (levels[:-1] > 0), np.diff(levels) - paid
     moved = (np.abs(gains - amounts) > 0.015) & (levels[:-1] > 0)  # by more than rounded cents
-    # A column of profits leaves nothing else to move the equity, or has both signs on most bars.
-    if (
-        not at.any()
-        or moved.sum() < 3
-        or (at.mean() > 0.5 and 0.1 < np.mean(amounts[at] > 0) < 0.9)
-    ):
+    if not at.any() or moved.sum() < 3:
+        return False
+    # A column of gains has both signs on most bars, or is all that moves the equity on its own.
+    if 2 * at.sum() > np.count_nonzero(gains) and 0.1 < np.mean(amounts[at] > 0) < 0.9:
+        return False
+    if np.count_nonzero(at & ~moved) > 1 + 1.5 * at.sum() * np.mean(gains == 0):
         return False
     with np.errstate(all="ignore"):
         shares, returns = amounts / levels[:-1], gains / levels[:-1]

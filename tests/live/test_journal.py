@@ -164,6 +164,7 @@ def test_a_journal_in_use_is_refused_by_any_name_but_can_be_read(journal):
         ("UPDATE symbols SET state = '3'", "is damaged"),
         ("UPDATE symbols SET state = 'x'", "Cannot use the journal"),
         ("UPDATE bars SET stamp = 1e308", "Cannot use the journal"),
+        ("UPDATE bars SET symbol = x'ff' WHERE id = 3", "a bar has the symbol"),
         ("DELETE FROM run", "it does not say whose"),
     ],
 )

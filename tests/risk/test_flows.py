@@ -156,7 +156,8 @@ def test_a_running_total_of_deposits_is_named():
 def test_columns_that_explain_the_equity_but_are_no_deposits_pass():
     equity = equity_of(0 * PAID).round(2)
     result = equity.diff()
-    columns = {"Ergebnis": result, "Gross": result + 3, "Peak": equity.cummax(), "Note": "a"}
+    columns = {"Ergebnis": result, "Brutto": result + 3, "Top": equity.cummax(), "Note": "a"}
     columns |= {"Opening": equity.shift(), "Held": equity - 900, "Best": result.clip(lower=0)}
+    columns["Large"] = result.where(result.abs() > 2 * result.std(), 0)
     frame = statement(0 * PAID, **columns, Traded=PAID, Under=equity - equity.cummax())
     assert_time_weighted(rb.risk.equity_summary(frame))
