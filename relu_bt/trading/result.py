@@ -9,7 +9,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from relu_bt.errors import InputError
-from relu_bt.kernels.book import REASONS
 from relu_bt.prices.market import Market
 from relu_bt.risk.assessment import Assessment
 from relu_bt.risk.calendar import label_before
@@ -23,7 +22,7 @@ from relu_bt.trading.account import Account
 from relu_bt.trading.benchmark import NAME, buy_and_hold, held_beside
 from relu_bt.trading.book import Book, Run
 from relu_bt.trading.rules import Rules
-from relu_bt.trading.trades import trades_table
+from relu_bt.trading.trades import events_table, logged_table, trades_table
 
 if TYPE_CHECKING:
     from relu_bt.trading.next_bar import NextPositions
@@ -110,7 +109,7 @@ class BacktestResult(ShowsItself):
     @cached_property
     def rejections(self) -> pd.DataFrame:
         """time, asset, size, reason."""
-        return _events(self.market, self.run.rejections)
+        return events_table(self.market, self.run.rejections)
 
     @cached_property
     def positions(self) -> pd.DataFrame:
@@ -148,18 +147,6 @@ class BacktestResult(ShowsItself):
 
     def __repr__(self) -> str:
         return repr(self.risk)
-
-
-def logged_table(market: Market, lines: NDArray[np.void], *columns: str) -> pd.DataFrame:
-    table = _events(market, lines[["bar", "asset", *columns]])
-    return table.assign(reason=np.array(REASONS)[lines["reason"]])
-
-
-def _events(market: Market, events: NDArray[np.void]) -> pd.DataFrame:
-    table = pd.DataFrame(events)
-    table.insert(0, "time", market.times[table.pop("bar").to_numpy()])
-    table["asset"] = np.array(list(market.bars))[events["asset"]]
-    return table
 
 
 def result_of(

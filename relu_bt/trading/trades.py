@@ -92,3 +92,15 @@ def _worst_moves(trips: Records, market: Market, at_close: bool) -> Floats:
         worst = np.fmin.reduce(seen, initial=side * trip["exit_price"])
         moves[number] = max(side - worst / trip["entry_price"], 0.0)
     return moves
+
+
+def logged_table(market: Market, lines: Records, *columns: str) -> pd.DataFrame:
+    table = events_table(market, lines[["bar", "asset", *columns]])
+    return table.assign(reason=np.array(book.REASONS)[lines["reason"]])
+
+
+def events_table(market: Market, events: Records) -> pd.DataFrame:
+    table = pd.DataFrame(events)
+    table.insert(0, "time", market.times[table.pop("bar").to_numpy()])
+    table["asset"] = np.array(list(market.bars))[events["asset"]]
+    return table

@@ -14,7 +14,6 @@ from relu_bt.progress import Advance, progress
 from relu_bt.proofs.moves import MOST_MOVE
 from relu_bt.trading.account import Account
 from relu_bt.trading.book import Run
-from relu_bt.trading.result import logged_table
 from relu_bt.trading.rules import Rules
 from relu_bt.trading.stress.coming import ComingBars, Limits
 from relu_bt.trading.stress.history import bootstrap_loss, past_path
@@ -23,6 +22,7 @@ from relu_bt.trading.stress.proof import Proof, Worst, is_tight
 from relu_bt.trading.stress.result import Breach, Stress
 from relu_bt.trading.stress.simulator import Simulator
 from relu_bt.trading.stress.today import Today, went_bust
+from relu_bt.trading.trades import logged_table
 
 DOING = "Stress-testing"
 RUNS = 40  # of a plain strategy
