@@ -202,8 +202,8 @@ def _read_book(
     names: list[str], reading: Reading, journal: Path | None
 ) -> "tuple[dict[str, pd.DataFrame], list[str]]":
     """The tables, and all symbols. With a `journal` that knows it, a bad download is left out."""
-    from relu_bt.live.herald import named
     from relu_bt.live.status import read_status
+    from relu_bt.live.wording import named
     from relu_bt.notes import note
     from relu_bt.prices.universe import PartlyReadError
 
