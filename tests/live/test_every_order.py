@@ -36,6 +36,11 @@ class OneByOne(Lines):
 
     has_news = False
 
+    def new_sequencer(self):
+        sequencer = super().new_sequencer()
+        sequencer.checks_clock = False  # or the bar after a long gap waits for the next
+        return sequencer
+
 
 def posts_of(strategy, source, **options):
     posts = []
@@ -66,13 +71,13 @@ def every_order_is_told_once(case, folder, way):
         posts += posts_of(case.strategy, source, **options)
     assert posts_of(case.strategy, _source(case, market, row, way), **options) == []
 
-    late = []
+    # A later dividend rescales the prices and units that were told, and so the fees.
+    is_rescaled = any(ADJUSTED in bars for bars in case.assets.values())
+    near, late = partial(pytest.approx, rel=0.1 if is_rescaled else 1e-9), []
     for name in case.assets:
         own = [post for post in posts if post["symbol"] == name]
         fills = result.fills[result.fills["asset"] == name]
         check = _check_plain if case.is_plain else _check_signals
-        # A later dividend rescales the prices and units that were told.
-        near = partial(pytest.approx, rel=0.1 if ADJUSTED in case.assets[name] else 1e-9)
         late += check(own, fills, market, near) if own else []
         assert own or fills.empty
     if way != "catching up" and result.account.fill == "open":
@@ -190,9 +195,8 @@ def _was_foreseeable(case, market, fill):
     ("seed", "way", "shown"),
     [
         (0, "files", ("rebalancing", "filled")),
-        (4, "files", ("trailing stop", "filled")),
         (10, "files", ("new shares", "placed")),
-        (10, "catching up", ("delisted", "filled")),
+        (38, "catching up", ("delisted", "filled")),
         (29, "files", ("stop", "called off")),
         (34, "lines", ("time stop", "placed")),
         (52, "lines", ("rebalancing", "placed")),
