@@ -11,6 +11,7 @@ import relu_bt as rb
 from relu_bt import features as F
 from relu_bt.features import storage
 from relu_bt.live.retry_after import retry_after
+from relu_bt.plugin.script import Script
 from relu_bt.prices.market import Market
 from relu_bt.prices.timeline import Timeline
 from relu_bt.trading.next_words import price_text
@@ -45,6 +46,12 @@ REFUSED = {
     "stake of FixedSize": lambda: rb.backtest(
         bt.Strategy, BARS, sizer=("FixedSize", {"stake": math.inf})
     ),
+    "leverage of CommInfoBase": lambda: rb.backtest(
+        bt.Strategy, BARS, commission_scheme=(bt.CommInfoBase, {"leverage": 0})
+    ),
+    "Unknown timeframe 0": lambda: rb.backtest(
+        bt.Strategy, BARS, analyzers=("SharpeRatio", {"timeframe": 0})
+    ),
     "not the name of a file": lambda: live(journal=5),
     "stale_after must be": lambda: live(stale_after="1d"),
     "a feed such as": lambda: rb.run_live("gain-loss", "prices.csv", print),
@@ -75,6 +82,11 @@ def test_any_date_can_end_a_run(end, hours, unit):
 def test_the_command_refuses(cli, option):
     outcome = cli("backtest", "sample:nasdaq", option)
     assert (outcome.code, outcome.out) == (2, "")
+
+
+def test_an_analyzers_timeframe_may_be_named_also_where_its_default_is_a_number():
+    (part,) = Script.of(analyzers=("SharpeRatio", {"timeframe": "Days"})).analyzers
+    assert part.params == {"timeframe": bt.TimeFrame.Days}
 
 
 def test_vast_numbers_in_words_and_headers():

@@ -163,6 +163,7 @@ class Lines(_Files):
         silence: float | None = None,
     ) -> None:
         super().__init__(timeframe, silence)
+        symbol = symbol and str(symbol)  # a line's may be a number too
         self._stream, self._only, self.name = stream, symbol, symbol or "JSON lines"
         self.is_open = not (symbol or only_one)
         history = history or {}

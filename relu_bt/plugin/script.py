@@ -1,12 +1,13 @@
 """What a backtrader script gives Cerebro beside its strategy: sizer, scheme, analyzers, feeds."""
 
 import copy
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 import backtrader as bt
 
-from relu_bt.errors import InputError, finite, unknown
+from relu_bt.errors import InputError, finite, unknown, whole
 from relu_bt.plugin.catalog import class_in_file
 from relu_bt.times import seconds_of
 
@@ -18,6 +19,7 @@ UNITS = {
     "w": (bt.TimeFrame.Weeks, 1),
     "M": (bt.TimeFrame.Months, 1),
 }
+PERIOD, DIVISORS = ("timeframe", "compression"), ("mult", "leverage")  # among parameters
 # What a SignalStrategy has in place of each.
 OF_SIGNALS = {
     "sizer": "its weight sizes it",
@@ -50,14 +52,18 @@ class ScriptPart(NamedTuple):
         for name, value in params.items():
             if name not in defaults and name != "_name":
                 raise unknown(f"{kind.__name__} parameter", name, defaults)
-            is_number = isinstance(defaults.get(name), int | float)
-            if is_number and isinstance(value, str | float | list | dict):
-                finite(f"{name} of {kind.__name__}", value)
-        frame = params.get("timeframe")
-        if isinstance(frame, str):
-            if frame not in bt.TimeFrame.Names[1:]:
-                raise unknown("timeframe", frame, bt.TimeFrame.Names[1:])
+            is_given = value is not None or kind.__module__.startswith("backtrader.")
+            is_number = isinstance(defaults.get(name), int | float) and name not in PERIOD
+            if is_number and is_given and not isinstance(value, bool):
+                least, most = (1e-30, 1e30) if name in DIVISORS else (-math.inf, math.inf)
+                finite(f"{name} of {kind.__name__}", value, least, most)
+        frame, frames = params.get("timeframe"), bt.TimeFrame.Names[2:]  # ticks have no length
+        if frame in frames:
             params = {**params, "timeframe": bt.TimeFrame.TFrame(frame)}
+        elif frame not in (None, *map(bt.TimeFrame.TFrame, frames)):
+            raise unknown("timeframe", frame, frames)
+        if params.get("compression") is not None:
+            whole(f"compression of {kind.__name__}", params["compression"])
         return cls(kind, dict(params))
 
     def make(self) -> Any:
