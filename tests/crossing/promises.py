@@ -301,13 +301,16 @@ def a_live_run_on_files_is_the_backtest(case, folder):
 
 def a_live_run_on_lines_is_the_backtest(case, folder):
     case, dice = _as_read(case), Dice(case.seed, 8)
-    streams_inputs = dice.chance(0.5)
+    # In winter, London's offset does not tell its sessions from days of UTC.
+    zones = {str(bars.index.tz) for bars in case.options.get("inputs", {}).values()}
+    streams_inputs = dice.chance(0.5) and "Europe/London" not in zones
     # Lines have only offsets, so zones come from the history. It also sets the assets' order.
     history = {name: rb.read_bars(bars[:1]) for name, bars in case.assets.items()}
     starts = {bars.index[0].tz_localize(None).date() for bars in history.values()}
     only_if(len(starts) == 1 or not any(bars.index.tz for bars in history.values()))
     if len(starts) > 1:
-        history, case = {}, case.on(dict(sorted(case.assets.items(), key=lambda x: x[1].index[0])))
+        history, by_start = {}, sorted(case.assets.items(), key=lambda x: x[1].index[0])
+        case = case if "shares" in case.options else case.on(dict(by_start))
 
     def run(assets, inputs, **options):
         end = max(bars.index[-1] for bars in assets.values())
