@@ -32,6 +32,10 @@ class Row:
     since: float
     arrivals: dict[str, Arrival] = field(default_factory=dict)
 
+    @property
+    def first_bar(self) -> Bar:
+        return min([each.bar for each in self.arrivals.values()], key=attrgetter("stamp"))
+
 
 class WaitingRows:
     """The rows that the account has yet to trade, oldest first."""
@@ -48,7 +52,7 @@ class WaitingRows:
         """Its row. One that is no later than `traded` is too late."""
         bar, symbol = arrival.bar, arrival.symbol
         start, reach = bar.stamp, SAME_ROW * self.length if self.length < math.inf else 0.0
-        if 0.9 * DAY < self.length < 1.5 * DAY:
+        if is_daily(self.length):
             start, reach = bar.wall // DAY * DAY, 0.0
         rows, place = self.waiting, 0
         after = self.latest.get(symbol, -math.inf)  # a row holds one bar of each symbol
@@ -78,6 +82,10 @@ class WaitingRows:
     def pop(self) -> Row:
         self.traded = self.waiting.pop(0)
         return self.traded
+
+
+def is_daily(length: float) -> bool:
+    return 0.9 * DAY < length < 1.5 * DAY
 
 
 def delisted(last_stamps: Mapping[str, int], length: float) -> dict[str, int]:

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 
 from relu_bt.clock import stamps
+from relu_bt.live import calendar
 from relu_bt.live.herald import Herald
 from relu_bt.live.intake import Intake
 from relu_bt.live.journal import Journal
@@ -17,7 +18,7 @@ from relu_bt.live.lookout import Lookout
 from relu_bt.live.memory import Memory
 from relu_bt.live.plain_trader import PlainTrader
 from relu_bt.live.plan import Plan
-from relu_bt.live.rows import Arrival, Row, WaitingRows, delisted
+from relu_bt.live.rows import Arrival, Row, WaitingRows, delisted, is_daily
 from relu_bt.live.start import start
 from relu_bt.live.trader import Trader
 from relu_bt.live.update import Update
@@ -25,7 +26,7 @@ from relu_bt.live.wording import named
 from relu_bt.notes import note
 from relu_bt.prices.live_bar import Bar
 from relu_bt.prices.live_source import INPUT, Batch, Source, Status
-from relu_bt.times import time_text
+from relu_bt.times import DAY, time_text
 
 TICK = 0.1  # seconds that it waits for a bar before it looks up
 MOST_PROVED = 10_000  # bars of a book to catch up on, past which only the last row is proved
@@ -49,6 +50,7 @@ class LiveRun:
         self.trader: Trader | PlainTrader | None = None
         self._afresh_from: float | None = math.inf  # a stamp, while a fresh start is due
         self._length = math.inf  # of a bar, as the trader knows it
+        self._astray_at = -math.inf
         self._ends: dict[str, int] = {}
         self._redone_to = -math.inf  # the start of the last row that a fresh start trades again
         self._awaited: list[str] = []
@@ -186,7 +188,10 @@ class LiveRun:
         self._memory.forget_tables()
         self._journal.add(Update(symbol, bar, math.nan, math.nan), is_shown=False)
         if self._afresh_from is None and self.trader:
-            closes = bar.stamp + (self._intake.sequencers[symbol].spacing or 0)
+            spacing = self._intake.sequencers[symbol].spacing or 0
+            closes = bar.stamp + spacing
+            if is_daily(spacing):  # a session ends before its day does
+                closes = calendar.moments(bar.time, bar.time.tzname(), DAY)[1]
             traded = self._rows.traded
             if traded and closes <= traded.start + self._rows.length:
                 return self._start_afresh(bar.stamp)
@@ -269,7 +274,8 @@ class LiveRun:
             self._deliver(trader, zip(fresh, updates, strict=True))
             if len(fresh) < len(self._memory.symbols):
                 self._after_a_partial_row(trader, row, fresh)
-            if trader.is_astray:
+            if trader.is_astray and row.start > self._astray_at:
+                self._astray_at = row.start  # which is traded again, and must not start a circle
                 self._start_afresh(math.inf)
 
     def _is_ready(self, row: Row) -> bool:

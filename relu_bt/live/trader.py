@@ -19,7 +19,7 @@ from relu_bt.live.lookout import Lookout
 from relu_bt.live.paper import Paper
 from relu_bt.live.plan import Past, Plan
 from relu_bt.live.position import FILLS_KEPT, Position
-from relu_bt.live.rows import Arrival, Row
+from relu_bt.live.rows import Arrival, Row, is_daily
 from relu_bt.live.symbol_stream import SymbolStream
 from relu_bt.live.update import Update
 from relu_bt.notes import note
@@ -61,8 +61,8 @@ class Trader:
         self._calendar = LiveCalendar([])
         # Of each symbol, where its days may differ from the book's.
         self._calendars = [LiveCalendar([]) for _ in symbols if rules.rebalance and symbols[1:]]
-        self._zone: tzinfo | None = None  # of the book, in which intraday periods end
-        self._is_intraday = seconds is not None and seconds * 1e6 < 0.9 * DAY
+        self._zone: tzinfo | None = None  # of the book, in which periods end unless bars are daily
+        self._goes_by_date = seconds is None or is_daily(seconds * 1e6)
         self._paper: Paper | None = None  # until the first decision
         self._lanes: dict[int, tuple[Paper, Arrival]] = {}  # each with the last bar that it took
         self._first_period: int | None = None
@@ -228,13 +228,12 @@ class Trader:
                     wished[slot, asset] = values[place]
                 if self._lanes and self._lanes.get(asset, (0, 0))[1] is each:
                     del self._lanes[asset]
-        bar = next(iter(bars.values())).bar
-        self._is_intraday = length < 0.9 * DAY
-        coming = self._wall(next(iter(following.arrivals.values())).bar) if following else None
+        bar, self._goes_by_date = row.first_bar, length == math.inf or is_daily(length)
+        coming = self._wall(following.first_bar) if following else None
         if self._paper is None or self._starts_again(bar):
             self._start(bar)
         if self._paper is not None:
-            self._trade(self._paper, bars, ended, coming, length)
+            self._trade(self._paper, bars, ended, bar, coming, length)
         if self._rules.rebalance or self._has_rates:
             self._calendar.add(wall := self._wall(bar))
             for asset in bars if self._calendars else ():
@@ -243,7 +242,7 @@ class Trader:
 
     def _wall(self, bar: Bar) -> int:
         """Its time on the book's clock."""
-        if self._zone is None or not self._is_intraday:
+        if self._zone is None or self._goes_by_date:
             return bar.wall
         return bar._replace(time=bar.time.astimezone(self._zone)).wall
 
@@ -320,12 +319,12 @@ class Trader:
         paper: Paper,
         bars: Mapping[int, Arrival],
         ended: list[int],
+        bar: Bar,  # the row's first
         coming: int | None,
         length: float,
     ) -> None:
         for asset, each in bars.items():
             paper.quote(asset, each.bar, self.streams[asset].is_halted and not each.bar.has_open)
-        bar = each.bar
         if len(self._symbols) > 1:
             self._take_turns(paper, bars, length)
         if self._rules.rebalance:
@@ -341,7 +340,7 @@ class Trader:
             if paper.book.has_fault:
                 raise paper.book.fault(time_text(bar.time))
             note(f"The paper account went bust on {time_text(bar.time)}, and starts again.")
-            self._trade(self._open(bar), bars, ended, coming, length)
+            self._trade(self._open(bar), bars, ended, bar, coming, length)
 
     def _take_turns(self, paper: Paper, bars: Mapping[int, Arrival], length: float) -> None:
         own = {asset: each.bar for asset, each in bars.items()}
@@ -349,7 +348,7 @@ class Trader:
         if len(kinds) == 1 and not self._is_ragged:
             return
         turns, self._is_ragged = [0] * len(self._symbols), len(kinds) > 1
-        span = DAY if 0.9 * DAY < length < 1.5 * DAY else int(min(length, 400 * DAY))
+        span = DAY if is_daily(length) else int(min(length, 400 * DAY))
         apart = len({kind[:2] for kind in kinds}) > 1
         for asset, bar in own.items() if self._is_ragged else ():
             both = calendar.moments(bar.time, bar.time.tzname(), span) if apart else (0, 1)

@@ -18,6 +18,7 @@ from pandas.testing import assert_frame_equal
 
 import relu_bt as rb
 from relu_bt.cli.app import main
+from relu_bt.live import sources
 from relu_bt.live.sources import Lines, Replay
 from relu_bt.live.status import read_status
 from relu_bt.plugin import catalog
@@ -322,7 +323,8 @@ def a_live_run_on_lines_is_the_backtest(case, folder):
         ]
         lines = [line for _, line in sorted(lines, key=lambda pair: pair[0])]
         source = Lines(io.StringIO(text_of(_with_forming_bars(lines, dice))), history)
-        rb.run_live(case.strategy, source, id, inputs=None if streamed else inputs, **options)
+        with patch.object(sources, "MESSAGES_WAITING", dice.pick(0, 100)):  # 0: one by one
+            rb.run_live(case.strategy, source, id, inputs=None if streamed else inputs, **options)
 
     _check_live(case, folder, run)
 
@@ -364,6 +366,7 @@ def _check_live(case, folder, run):
     far = (behind > pd.Timedelta("15D")) & (len(market.times) - market.last_rows > 4)
     only_if((market.delisted == (far & (not case.is_plain))).all() and result.bust_at is None)
     only_if(all(len(case.assets[name]) == len(bars) for name, bars in market.bars.items()))
+    only_if(len(result.fills))  # live, interest runs from the end of the first period
     status = read_status(folder / "run.db")
     assert status.value == pytest.approx(result.final_value, rel=1e-12)
     held = {each.symbol: each.units for each in status.symbols}

@@ -10,13 +10,14 @@ import pytest
 
 import relu_bt as rb
 from relu_bt import features as F
+from relu_bt.live import sources
 from relu_bt.live.status import read_status
 from relu_bt.plugin.setup import Setup
 from relu_bt.sweeps.grid import Grid
 from relu_bt.sweeps.pickling import pack
 from relu_bt.sweeps.study import Study
 from tests.crossing.strategies import plain_strategy, signal_strategy
-from tests.live.runs import lines_of, run_files, run_lines
+from tests.live.runs import lines_of, run_files, run_lines, text_of
 from tests.market_data import random_bars
 from tests.trading.stress.cases import strategy
 
@@ -186,6 +187,16 @@ def test_a_symbol_that_missed_a_row_trades_with_the_others_again(tmp_path):
     assert read_status(tmp_path / "run.db").value == expected
 
 
+@pytest.mark.parametrize("fill", ["open", "close"])
+def test_a_book_in_two_zones_has_the_days_of_its_first_symbol(fill, tmp_path):
+    one, other = (random_bars(90, seed, "4h").tz_localize("UTC") for seed in (0, 1))
+    book = {"A": one.tz_convert(TOKYO), "B": other.tz_convert(NEW_YORK)}
+    kind, terms = strategy(R > 0), {"fill": fill, "cash_rate": 0.1, "params": {"rebalance": "D"}}
+    run_files(book, kind, journal=tmp_path / "run.db", **terms)
+    expected = rb.backtest(kind, book, engine="compiled", **terms).final_value
+    assert read_status(tmp_path / "run.db").value == expected
+
+
 def test_lines_and_their_input_go_through_a_change_of_the_clocks():
     bars, vix = (random_bars(30, seed, "D", start="2021-03-01") for seed in (0, 1))
     bars, vix, feature = bars.tz_localize(NEW_YORK), vix.tz_localize(NEW_YORK), F.of("vix", R)
@@ -194,6 +205,18 @@ def test_lines_and_their_input_go_through_a_change_of_the_clocks():
     written = run_lines(lines, reading(feature))
     expected = feature.batch(bars, {"vix": vix})
     assert [line["signal"] for line in written[-22:]] == list(expected[-22:])
+
+
+def test_a_session_of_an_input_that_comes_late_is_worked_in(tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "MESSAGES_WAITING", 0)  # so that the lines come one by one
+    coin, vix = (random_bars(20, seed, "D") for seed in (0, 1))
+    coin, vix, kind = coin.tz_localize("UTC"), vix.tz_localize(NEW_YORK), reading(F.of("vix", R))
+    pairs = zip(lines_of(coin), lines_of(vix), strict=True)
+    lines = [line for own, other in pairs for line in (own, other | {"symbol": "vix"})]
+    source = sources.Lines(io.StringIO(text_of(lines)))
+    rb.run_live(kind, source, id, journal=tmp_path / "run.db", move=None)
+    expected = rb.backtest(kind, coin, inputs={"vix": vix}, engine="compiled").final_value
+    assert read_status(tmp_path / "run.db").value == expected
 
 
 def test_lines_that_show_their_length_late_still_give_the_backtest(tmp_path):
