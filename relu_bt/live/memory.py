@@ -63,8 +63,11 @@ class Memory:
         names = [*self.symbols, *(name for name in stored if name.startswith(INPUT))]
         names, zones = [name for name in names if name in stored], self._zones
         if not zones.keys() >= set(names):  # anew each time, as a summer may have shown more
-            written = self._journal.times().items()
-            zones = {name: _zone_of(times, self._source.zone) for name, times in written} | zones
+            # An input gets no hint: taken for London's, a day of UTC would be seen too early.
+            zones = {
+                name: _zone_of(times, None if name.startswith(INPUT) else self._source.zone)
+                for name, times in self._journal.times().items()
+            } | zones
         return {name: self._by_time(stored[name].iloc[:, :-1], zones[name]) for name in names}
 
     def forget_tables(self) -> None:

@@ -15,7 +15,7 @@ _HOURS = pd.date_range("2021-02-22 00:30", periods=2000, freq="h")
 # Each crosses a change of the clocks. The last two never close, so they are in UTC.
 CALENDARS = {
     "weekdays": pd.bdate_range("2020-12-01", periods=BARS),
-    "sessions": _HOURS[(_HOURS.weekday < 5) & (_HOURS.hour >= 9) & (_HOURS.hour < 15)][:BARS],
+    "sessions": _HOURS[(_HOURS.day_of_week < 5) & (_HOURS.hour >= 9) & (_HOURS.hour < 15)][:BARS],
     "weeks": pd.date_range("2019-01-04", periods=BARS, freq="W-FRI"),
     "every day": pd.date_range("2020-12-01", periods=BARS, freq="D"),
     "four hours": pd.date_range("2021-03-01", periods=BARS, freq="4h", tz="UTC"),

@@ -271,6 +271,7 @@ def a_sweep_is_the_same_resumed(case, folder):
 
 def a_walk_forwards_windows_are_backtests(case, folder):
     options = {"train": 45, "test": 25, "rank": "total_return", "workers": 1}
+    case = _as_read(case)  # or an end would undo the later dividends, and so change a unit
     walk = case.call(rb.walk_forward, GRID, **options)
     listings = walk.in_sample.market
     delistings = listings.times[listings.last_rows[listings.delisted]]
