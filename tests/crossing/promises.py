@@ -91,6 +91,8 @@ def own_cerebro_agrees(case, folder):
     only_if(not (market.timeline.moments or market.without_open or market.delisted.any()))
     only_if(result.bust_at is None and len(market.times) - market.last_rows.min() < 3)
     only_if("leverage" not in case.options and "shares" not in case.options)
+    # It has no first measured close, so it takes an entry from before its first rebalancing.
+    only_if("rebalance" not in case.options or result.rules.entries is None)
     assert stock == pytest.approx(result.final_value, rel=1e-9)
     stepwise = _value_in(bt.Cerebro(stdstats=False, runonce=False), case, result.account)
     assert stepwise == pytest.approx(stock, rel=1e-12)
@@ -219,7 +221,11 @@ def the_order_of_assets_does_not_matter(case, folder):
     only_if(len(case.assets) > 1 and not case.is_plain)
     # A time without a zone is read in that of the first asset.
     if len({str(bars.index.tz) for bars in case.assets.values()}) > 1:
-        case = case.without("start", "end", "after")
+        by_day = (*RATES, "rebalance") if case.parts[0] not in ("weekdays", "every day") else ()
+        case = case.without("start", "end", "after", *by_day)
+    # Ties in a rank go by the assets' order.
+    has_ties = case.parts[1].startswith(("calendar", "model"))
+    only_if(not (has_ties and case.parts[2] in ("ranked", "best two")))
     # Orders of one moment are made in the assets' order, each on what the last has left.
     free = {"commission": 0, "leverage": 4 * case.options.get("leverage", 1)}
     free["band"] = case.options.get("band", 1e-9)  # or a sum's last digit may count as a change
@@ -421,6 +427,7 @@ def _orders_after(case, result, moves):
     # A value that is missing now is taken to come back as it last was.
     only_if(not any(x["mood"].isna().iloc[-1] for x in market.inputs.values()))
     coming = ComingBars(market, 2)
+    only_if(coming.has_bar.all())
     path = np.array([[[moves.get(name, 0.0), 0.0]] for name in coming.names])
     later = _continued(case, result, coming.after(path).bars)
     at_close = result.account.fill == "close"

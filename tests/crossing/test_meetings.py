@@ -143,6 +143,12 @@ def test_an_asset_that_missed_the_last_row_expects_no_bar_at_that_time(ranked):
     assert list(orders["side"]) == ["buy", "buy"]
 
 
+def test_on_saturday_a_stock_beside_a_coin_still_expects_monday():
+    book = {"stock": BARS[:"2020-03-13"], "coin": random_bars(74, 1, "D")}
+    orders = rb.backtest(strategy(F.weekday == 0), book, engine="compiled").next_bar.orders
+    assert dict(orders["side"]) == {"stock": "buy", "coin": ""}
+
+
 # Inputs in other zones.
 
 
