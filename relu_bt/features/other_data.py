@@ -8,10 +8,11 @@ import pandas as pd
 
 from relu_bt.clock import Stamps, latest_known, wall_stamps
 from relu_bt.errors import InputError
+from relu_bt.features.coming_times import coming_stamps
 from relu_bt.features.derived import CalendarPart, Derived, Of, Resampled, derived_under, label
 from relu_bt.features.evaluation import RowStream, Table, evaluate
 from relu_bt.features.graph import Column, Node, walk
-from relu_bt.features.schedule import FIELDS, coming_stamps, note_split_weeks, period_numbers
+from relu_bt.features.schedule import FIELDS, note_split_weeks, period_numbers
 from relu_bt.kernels.jit import Floats
 from relu_bt.other_columns import OtherColumns, with_columns
 

@@ -12,6 +12,7 @@ import pandas as pd
 from relu_bt import clock
 from relu_bt.errors import InputError, unknown
 from relu_bt.features import evaluation
+from relu_bt.features.coming_times import coming_stamps, forget_unread
 from relu_bt.features.derived import CalendarPart, Derived, Of, Resampled, derived_under, label
 from relu_bt.features.graph import Node
 from relu_bt.features.other_data import (
@@ -23,7 +24,7 @@ from relu_bt.features.other_data import (
     own_columns,
     times_of,
 )
-from relu_bt.features.schedule import FIELDS, RECENT_WEEKS, WEEK, coming_stamps, period_numbers
+from relu_bt.features.schedule import FIELDS, period_numbers
 from relu_bt.times import FEWEST_BARS
 
 RECENT_BARS = 20  # from which the clock tells when the last of them closes
@@ -117,11 +118,8 @@ class OtherData:
         return {name: [row[name] for row in done] for name in names}
 
     def _add(self, time: pd.Timestamp) -> None:
-        walls = self._walls
-        walls.append(time.tz_localize(None).value // 1000)
-        half = len(walls) // 2
-        if half > RECENT_BARS and walls[-1] - walls[half] > (RECENT_WEEKS + 1) * WEEK:
-            del walls[:half]
+        self._walls.append(time.tz_localize(None).value // 1000)
+        forget_unread(self._walls)
         for series in self.series.values():
             series.advance(time)
 

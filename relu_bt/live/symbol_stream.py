@@ -7,15 +7,15 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from relu_bt.clock import wall_stamps
 from relu_bt.features import Feature
+from relu_bt.features.coming_times import first_read
 from relu_bt.features.derived import Resampled, derived_under
 from relu_bt.features.evaluation import RowStream
 from relu_bt.features.other_data import USUAL_COLUMNS, Inputs, warmup_on
-from relu_bt.features.timed_stream import RECENT_BARS, OtherData
+from relu_bt.features.timed_stream import OtherData
 from relu_bt.kernels.jit import Floats
 from relu_bt.prices.live_bar import PRICES, Bar
-
-RECENT = pd.Timedelta(weeks=5)  # of bars, from which the calendar guesses the next
 
 
 class SymbolStream:
@@ -44,9 +44,9 @@ class SymbolStream:
         for name in self._further:
             self._blanks[name] = int(np.append(np.isnan(columns[name]), False).argmin())
         if self.other_data:
-            start = min(bars.index.searchsorted(bars.index[-1] - RECENT), len(bars) - RECENT_BARS)
+            start = first_read(wall_stamps(bars.index))
             remembers = any(isinstance(op, Resampled) for op in self._derived)
-            recent = slice(0 if remembers else max(int(start), 0), None)
+            recent = slice(0 if remembers else start, None)
             traded = {name: columns[str(name)][recent] for name in bars}
             self.other_data.complete_all(pd.DataFrame(traded, bars.index[recent]))
         if stream := self._stream:

@@ -11,7 +11,7 @@ import pandas as pd
 from relu_bt.clock import stamps, wall_stamps
 from relu_bt.errors import InputError
 from relu_bt.features import Feature
-from relu_bt.features.schedule import LiveCalendar
+from relu_bt.features.coming_times import LiveCalendar
 from relu_bt.features.universe import AssetStream
 from relu_bt.kernels.book import Records
 from relu_bt.live import calendar

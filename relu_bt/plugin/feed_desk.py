@@ -10,7 +10,7 @@ import pandas as pd
 from relu_bt.clock import wall_stamps
 from relu_bt.errors import InputError
 from relu_bt.features import Feature
-from relu_bt.features.schedule import LiveCalendar
+from relu_bt.features.coming_times import LiveCalendar
 from relu_bt.features.universe import AssetStream
 from relu_bt.kernels import book as codes
 from relu_bt.kernels.book import Quotes, Records, Wishes

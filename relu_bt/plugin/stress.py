@@ -90,6 +90,6 @@ def _market(setup: Setup, rules: Rules | None) -> Market:
     if rules and (stop := replace(setup, market=market).span_of(rules)[1]) < len(market.times):
         raise InputError(
             "With shares, a run ends with the first asset's last bar, on "
-            f"{time_text(market.times[stop - 1])}. Give that day as end, to stress it from there."
+            f"{time_text(market.times[stop - 1])}. Give that as end, to stress it from there."
         )
     return market

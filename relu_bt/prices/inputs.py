@@ -8,7 +8,7 @@ import pandas as pd
 
 from relu_bt.clock import in_home_zone, latest_known, moments, stamps, wall_stamps
 from relu_bt.errors import InputError
-from relu_bt.features.schedule import coming_stamps
+from relu_bt.features.coming_times import coming_stamps
 from relu_bt.notes import note
 from relu_bt.other_columns import with_columns
 from relu_bt.prices.adjustment import up_to

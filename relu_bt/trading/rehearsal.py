@@ -13,7 +13,7 @@ import pandas as pd
 
 from relu_bt.clock import Stamps
 from relu_bt.errors import InputError
-from relu_bt.features.schedule import coming_stamps
+from relu_bt.features.coming_times import coming_stamps
 from relu_bt.kernels import book as codes
 from relu_bt.kernels.book import LEDGER, SLEEVE, Quotes, Records, Wishes
 from relu_bt.kernels.jit import Floats

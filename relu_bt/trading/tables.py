@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from relu_bt.clock import Moments, wall_stamps
 from relu_bt.errors import InputError
 from relu_bt.features import Feature
+from relu_bt.features.coming_times import coming_stamps
 from relu_bt.features.evaluation import evaluate
-from relu_bt.features.schedule import coming_stamps, note_split_weeks
+from relu_bt.features.schedule import note_split_weeks
 from relu_bt.features.universe import evaluate_assets
 from relu_bt.kernels.book import Quotes, Wishes
 from relu_bt.kernels.jit import Floats

@@ -13,7 +13,7 @@ import pytest
 import relu_bt as rb
 from relu_bt import features as F
 from relu_bt.clock import wall_stamps
-from relu_bt.features.schedule import coming_stamps
+from relu_bt.features.coming_times import coming_stamps
 from relu_bt.live.outlets import Webhook
 from relu_bt.live.sources import Lines, Replay
 from relu_bt.trading.rules import periods_of

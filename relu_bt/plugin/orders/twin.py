@@ -6,7 +6,6 @@ Its `history` is the number of bars before that one.
 import copy
 import itertools
 from array import array
-from bisect import bisect
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -14,14 +13,17 @@ from functools import partial
 from typing import Any
 
 import backtrader as bt
+import numpy as np
 import pandas as pd
 
 from relu_bt.clock import wall_stamps
 from relu_bt.errors import InputError
-from relu_bt.features.schedule import RECENT_GAPS, RECENT_WEEKS, coming_stamps
+from relu_bt.features.coming_times import coming_stamps, first_read
+from relu_bt.features.schedule import MONDAY
 from relu_bt.notes import only_notes
 from relu_bt.plugin.frames import is_plain_frame, preload_frame
 from relu_bt.plugin.line_graph import lines_of
+from relu_bt.times import DAY
 
 
 def loaded_feed(cerebro: Any) -> Any:
@@ -63,7 +65,8 @@ def last_bar(feed: Any) -> dict[str, float]:
 def local_times(feed: Any) -> pd.DatetimeIndex:
     """Of its recent bars."""
     numbers = feed.lines.datetime.array[: feed.buflen()]
-    numbers = numbers[max(0, bisect(numbers, numbers[-1] - 7 * RECENT_WEEKS) - RECENT_GAPS - 1) :]
+    # backtrader counts days from 1, and its first was a Monday.
+    numbers = numbers[first_read(((np.array(numbers) - 1) * DAY + MONDAY).astype(np.int64)) :]
     return pd.DatetimeIndex([feed.num2date(number) for number in numbers]).round("ms")
 
 

@@ -9,18 +9,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from relu_bt.clock import Stamps, wall_stamps
+from relu_bt.clock import wall_stamps
 from relu_bt.errors import InputError, unknown
 from relu_bt.features.evaluation import evaluate
-from relu_bt.features.schedule import RECENT_WEEKS, WEEK, coming_stamps
 from relu_bt.kernels.jit import Floats
 from relu_bt.prices.market import Market
-from relu_bt.prices.timeline import Rows, Timeline
+from relu_bt.prices.timeline import Rows
 from relu_bt.proofs.moves import USUAL_MOVE
 from relu_bt.proofs.price_range import last_bar
 from relu_bt.proofs.scenario import price_fraction
 from relu_bt.proofs.unrolling import CHANGE, GAP, LOWER_WICK, PRICES, UPPER_WICK
+from relu_bt.times import time_text
 from relu_bt.trading.account import RATES, Account
+from relu_bt.trading.stress.schedule import Schedule, schedule
 
 # A path is a table [asset, kind, row] of these fractions. It leaves out the last ones that are 0.
 KINDS = (CHANGE, GAP, UPPER_WICK, LOWER_WICK)
@@ -55,19 +56,11 @@ class ComingBars:
 
     @cached_property
     def has_bar(self) -> NDArray[np.bool_]:
-        """[asset, row]: False at a time of the week at which lately only others have traded."""
-        wall, table = (
-            wall_stamps(self.market.times),
-            np.empty((len(self.assets), self.horizon), bool),
-        )
-        for has_bar, asset in zip(table, self.assets, strict=True):
-            first, last = wall[self.market.timeline.rows[asset][[0, -1]]]
-            weeks = np.arange(RECENT_WEEKS)[:, None] - (last - self._stamps) // WEEK
-            then = self._stamps - weeks * WEEK
-            rows = wall.searchsorted(then).clip(max=self.today)
-            seen = (wall[rows] == then) & (then >= first)
-            has_bar[:] = (seen & self.market.has_bar[rows, asset]).any(axis=0) | ~seen.any(axis=0)
-        return table | ~table.any(axis=0)
+        """[asset, row]."""
+        table = np.zeros((len(self.assets), self.horizon), bool)
+        for own, asset, past in zip(table, self.assets, self.past_bars, strict=True):
+            own[self._schedule.timeline.rows[asset][past:] - self.today - 1] = True
+        return table
 
     @cached_property
     def latest_bars(self) -> Rows:
@@ -119,7 +112,7 @@ class ComingBars:
         """The market with these coming bars. Their other columns keep their last values."""
         bars, prices = dict(self.market.bars), self.prices(path)
         prices[0, self.without_opens] = prices[1:3, self.closes_only] = np.nan
-        for asset, (name, times) in enumerate(self._times.items()):
+        for asset, (name, times) in enumerate(self._schedule.times.items()):
             has_bar = self.has_bar[asset]
             past = dict(zip(bars[name].columns, bars[name].to_numpy().T, strict=True))
             new = last_bar(past) | dict(zip(PRICES, prices[:, asset, has_bar], strict=True))
@@ -127,11 +120,15 @@ class ComingBars:
             for column, (label, values) in zip(table, past.items(), strict=True):
                 column[: len(values)], column[len(values) :] = values, new[label]
             bars[name] = pd.DataFrame(table.T, times, bars[name].columns, copy=False)
-        return Market(bars, self._timeline, self.market.inputs)
+        return Market(bars, self._schedule.timeline, self.market.inputs)
 
     def terms(self, account: Account) -> Account:
         """Dated rates stay as they are today."""
-        days = wall_stamps(self._timeline.times)[[self.today, -1]].view("M8[us]").astype("M8[D]")
+        days = (
+            wall_stamps(self._schedule.timeline.times)[[self.today, -1]]
+            .view("M8[us]")
+            .astype("M8[D]")
+        )
         today, end = pd.DatetimeIndex(days + np.arange(2))
         held: dict[str, Any] = {}
         for name in RATES:
@@ -151,40 +148,8 @@ class ComingBars:
         return f"{words}; nothing is held in {which}, whose bars ended earlier"
 
     @cached_property
-    def _stamps(self) -> Stamps:
-        """Of the coming rows, on the market's wall clock."""
-        wall = wall_stamps(self.market.times)[self.market.has_bar[:, self.assets].any(axis=1)]
-        for _ in range(self.horizon):
-            wall = np.append(wall, coming_stamps(wall, last_only=True))
-        return wall[-self.horizon :]
-
-    @cached_property
-    def _times(self) -> dict[str, pd.DatetimeIndex]:
-        """Of each asset's bars, old and new. It keeps its own time of day."""
-        wall, times = wall_stamps(self.market.times), {}
-        last_rows = self.market.last_rows[self.assets]
-        for name, row, has_bar in zip(self.names, last_rows, self.has_bar, strict=True):
-            old = pd.DatetimeIndex(self.market.bars[name].index)
-            stamps = self._stamps[has_bar] + (wall_stamps(old[-1:]) - wall[row])
-            new = pd.DatetimeIndex(stamps.view("M8[us]"), name=old.name)
-            times[name] = old.append(new.tz_localize(old.tz, True, "shift_forward"))
-        return times  # type: ignore[return-value]
-
-    @cached_property
-    def _timeline(self) -> Timeline:
-        past = {name: pd.DatetimeIndex(bars.index) for name, bars in self.market.bars.items()}
-        timeline = Timeline.of(past | self._times)
-        rows = self.today + 1 + np.arange(self.horizon)
-        in_step = all(
-            np.array_equal(timeline.rows[asset][past:], rows[has_bar])
-            for asset, past, has_bar in zip(self.assets, self.past_bars, self.has_bar, strict=True)
-        )
-        if not (in_step and timeline.times.is_unique):
-            raise InputError(
-                "The times of the coming bars cannot be told from these. Give the assets bars "
-                "that start and end together, in UTC if they trade around the clock."
-            )
-        return timeline
+    def _schedule(self) -> Schedule:
+        return schedule(self.market, self.horizon)
 
 
 @dataclass(frozen=True, eq=False)
@@ -239,7 +204,7 @@ class Limits:
             wicks = self.ends[1, self.coming.without_opens, 2:].any()
             lacks = ", with no gap" + (reach if wicks else " or wick")
             parts.append(f"a bar without an open trades at its close{lacks}")
-        times = "bars come at the times of recent weeks"
+        times = f"bars come at their usual times, up to {time_text(self.coming.still.times[-1])}"
         if not self.coming.has_bar.all():
             times += ", and an asset stands still while its market is closed"
         return "; ".join([*parts, self.coming.in_words(), times])

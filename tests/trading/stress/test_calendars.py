@@ -75,3 +75,31 @@ def test_an_absence_that_would_count_as_delisting_is_refused():
     bars = book()
     with pytest.raises(rb.InputError, match="stock will have had no bar for so long"):
         rb.stress(HOLD, bars | {"stock": bars["stock"][:-1]}, move=0.03, horizon=2)
+
+
+def test_month_ends_go_on_as_month_ends():
+    bars = prices(0).set_axis(pd.date_range(end="2016-02-29", periods=40, freq="ME", name="time"))
+    found = rb.stress(strategy(F.month == 3), bars, move=0.1, horizon=3, commission=0)
+    assert list(found.path.index) == list(pd.date_range("2016-03-31", periods=3, freq="ME"))
+    assert found.attained == pytest.approx(0.1)
+    assert "up to 2016-05-31" in found.assumed
+
+
+def test_an_asset_that_is_back_from_a_halt_trades_every_day():
+    bars = book(steady="1111100", halted="1111100")
+    bars["halted"] = bars["halted"].drop(bars["halted"]["2021-04-28":"2021-06-03"].index)
+    found = rb.stress(HOLD, bars, move=0.03, horizon=3)
+    assert days_of(found) == dict.fromkeys(bars, "Mon Tue Wed")
+
+
+@pytest.mark.parametrize("today", ["2024-03-08", "2024-03-13", "2024-03-28", "2024-11-01"])
+def test_each_exchange_keeps_its_hours_when_the_clocks_change(today):
+    days, whole = pd.bdate_range("2024-01-02", "2024-11-29"), {}
+    for zone, hours in (("America/New_York", range(10, 16)), ("Europe/London", range(10, 17))):
+        wall = [day + pd.Timedelta(hours=hour) for day in days for hour in hours]
+        whole[zone] = prices(0, len(wall)).set_axis(pd.DatetimeIndex(wall, tz=zone, name="time"))
+    bars = {name: own[:today][-300:] for name, own in whole.items()}
+    for name, path in rb.stress(HOLD, bars, move=0.01, horizon=14).path.items():
+        later = whole[name].index[whole[name].index > bars[name].index[-1]]
+        assert len(path) > 5
+        assert list(path.index) == list(later[: len(path)])
