@@ -60,6 +60,10 @@ def _one_pass(today: Today, limits: Limits, weights: Floats, ceilings: Floats) -
     held = abs(sleeves["size"]) * sleeves["close"] / today.equity
     debt = np.inf if shorts.any() else max(-ledger["cash"], 0.0) / today.equity
     least = most = lowest = 1.0
+    # No position is above `a_weight` times its weight, which caps them all together.
+    with np.errstate(divide="ignore"):
+        a_weight = np.max(held[held > 0] / abs(sleeves["weight"][held > 0]), initial=0.0)
+    total_weight, cap = _total_weight(today), np.inf
     equity, losses = np.empty((len(trades), 2)), np.empty(len(trades))
     interest, lacks_cash, called = 0.0, False, False
     for bar, (on_cash, on_debt, on_shorts) in enumerate(today.rates.T):
@@ -68,7 +72,7 @@ def _one_pass(today: Today, limits: Limits, weights: Floats, ceilings: Floats) -
         falls = [np.where(shorts, reach.up, reach.down) for reach in (to_trade, to_close)]
         # Longs alone are worth the equity and the debt, at most.
         most = max(min(most, ceilings[bar]), 0.0)
-        gross = min(held.sum(), most + debt)
+        gross = min(held.sum(), most + debt, cap)
         owed = min(max(gross - least, 0.0), debt)
         amounts = np.array([-on_cash * most, on_debt * owed, on_shorts * held[shorts].sum()])
         paid = amounts.clip(min=0.0).sum()
@@ -76,12 +80,14 @@ def _one_pass(today: Today, limits: Limits, weights: Floats, ceilings: Floats) -
         early = paid + _swing(held, gross, falls[0])
 
         held, debt = held * (1 + to_trade.up), debt + paid
-        before = min(held.sum(), most + debt)
+        a_weight, cap = (x * (1 + to_trade.up.max()) for x in (a_weight, cap))
+        before = min(held.sum(), most + debt, cap)
         if trades[bar]:
-            bought = targets[:, bar] * (most + slippage * held) / (1 - slippage)
-            held = np.maximum(held, bought * ROUNDING)
+            whole = (most + slippage * held) / (1 - slippage) * ROUNDING
+            held, a_weight = np.maximum(held, targets[:, bar] * whole), max(a_weight, whole.max())
+            cap = total_weight * a_weight if a_weight else np.inf
             debt = max(debt, (leverage - 1) * (most + slippage * before))
-        gross = min(held.sum(), most + debt)
+        gross = min(held.sum(), most + debt, cap)
         cheapest = cheapest * (1 - limits.moves)
         turnover = trades[bar] * (before + gross) + stops * gross * (1 + to_close.up.max())
         orders = (int(trades[bar]) + stops) * np.count_nonzero(held)
@@ -92,6 +98,7 @@ def _one_pass(today: Today, limits: Limits, weights: Floats, ceilings: Floats) -
         gross = min(held.sum(), most + debt)
         equity[bar] = least - early - costs - SLACK, most + SLACK
         lacks_cash |= trades[bar] and gross * (1 + slippage) >= leverage * equity[bar, 0]
+        gross = min(gross, cap)
 
         losses[bar] = early + costs + _swing(held, gross, falls[1]) + SLACK * (gross + bool(paid))
         least, most = (
@@ -99,9 +106,19 @@ def _one_pass(today: Today, limits: Limits, weights: Floats, ceilings: Floats) -
             most + _swing(held, gross, to_close.up),
         )
         held, interest = held * (1 + to_close.up), interest + paid
+        a_weight, cap = (x * (1 + to_close.up.max()) for x in (a_weight, cap))
         called |= ledger["maintenance"] * min(held.sum(), most + debt) >= least
         lowest, least = min(lowest, least), max(least, 0.0)  # a run ends where it is ruined
     return Envelope(1 - lowest, equity, interest, losses, bool(lacks_cash), bool(called))
+
+
+def _total_weight(today: Today) -> float:
+    """The most that the weights add up to after a row's trades, if all follow one allocation."""
+    sleeves, ledger = today.book.sleeves, today.book.ledger
+    if not (ledger["allocates"] and today.coming.has_bar.all()) or np.ptp(sleeves["period"]):
+        return np.inf
+    allowed = ledger["leverage"] * ROUNDING + len(sleeves) * ledger["band"]
+    return float(max(allowed, abs(sleeves["weight"]).sum()))
 
 
 def _swing(held: Floats, gross: float, moves: Floats) -> float:

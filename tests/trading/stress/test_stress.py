@@ -225,3 +225,10 @@ def test_the_command_prints_tables_json_and_a_page(tmp_path):
     assert "At its lowest" in command("--replay", "2008-09:2008-12")
     book = json.loads(command("sample:sp500", "--move", "2%", "--move", "sp500=1%", "--json"))
     assert book["moves"] == {"nasdaq": 0.02, "sp500": 0.01}
+
+
+def test_a_market_neutral_book_is_held_to_its_whole_allocation():
+    bars = {str(seed): prices(5 * seed) for seed in range(5)}
+    neutral = strategy(allocation=F.normalized(R - F.across(R).mean()))
+    found = rb.stress(neutral, bars, move=0.03, horizon=5, budget=100)
+    assert 0.12 < found.attained <= found.proved < 0.2
