@@ -462,6 +462,7 @@ def test_with_a_resampled_feed(end):
             # With a further bar, or backtrader would hand over the unfinished week.
             longer, last = BARS[: end + 2].copy(), BARS.close.iloc[end - 1]
             longer.iloc[end, :4] = last, max(last, close), min(last, close), close
+            longer = rb.read_bars(longer, adjusted=False)  # the gap back is no split
             (run,) = script(bt.Cerebro, TwoFrames, longer, weekly).run()
             now = bt.date2num(longer.index[end])
             sides = [x.ordtypename().lower() for x in run.broker.orders if x.created.dt == now]
