@@ -1,6 +1,6 @@
 """What a backtest, a sweep and a walk-forward test all start from: their common options, read."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from difflib import get_close_matches
 from typing import Any, Literal, Self
 
@@ -21,7 +21,7 @@ from relu_bt.trading.rules import Rules
 
 Engine = Literal["cerebro", "compiled"]
 
-ACCOUNT = tuple(field.name for field in fields(Account))
+ACCOUNT = tuple(each.name for each in fields(Account))
 TERMS = ("target", "annual_target", "bars_per_year")
 # A strategy's parameter of one of these names goes in `params`. Over any other option, it wins.
 RESERVED = ("cash", "commission", "slippage", "start", "end", *TERMS)
@@ -54,6 +54,8 @@ class Setup:
     terms: Terms
     benchmark: Market | None
     script: Script
+    # Where a run with shares ends. Cut again, it would lose a last row that some asset lacks.
+    is_cut: bool = field(default=False, kw_only=True)
 
     @classmethod
     def of(cls, strategy: str | type, bars: Any, /, **options: Any) -> Self:
@@ -100,7 +102,8 @@ class Setup:
 
     def span_of(self, rules: Rules) -> tuple[int, int]:
         rules.require(self.name, self.market)
-        return rules.span(self.name, self.market, self.start)
+        first, stop = rules.span(self.name, self.market, self.start)
+        return first, len(self.market.times) if self.is_cut else stop
 
     def backtest(self, engine: Engine = "cerebro", move: float | None = None) -> BacktestResult:
         if engine not in ("cerebro", "compiled"):

@@ -44,7 +44,8 @@ class Study(Setup):
         study = study.with_models(loaded) if issubclass(setup.kind, ModelStrategy) else study
         study = study._with_columns()
         first, stop = study.common_span()
-        return replace(study, market=study.market.rows(0, stop), first=first, stop=stop)
+        market, is_cut = study.market.rows(0, stop), stop < study.stop
+        return replace(study, market=market, first=first, stop=stop, is_cut=is_cut)
 
     @property
     def models(self) -> Iterable[Any]:

@@ -129,6 +129,14 @@ def test_london_and_utc_trade_in_winter_as_they_do_once_summer_has_come(tmp_path
     assert read_status(tmp_path / "run.db").value == short.iloc[-1]
 
 
+def test_a_sweep_with_shares_may_end_on_a_holiday_of_the_other_asset():
+    book = {"A": BARS.drop(BARS.index[49]), "B": OTHER[:50]}
+    kind, shares = signal_strategy("momentum", "long"), {"A": 0.5, "B": 0.5}
+    rows = rb.sweep(kind, book, {"period": [4]}, shares=shares)
+    expected = rb.backtest(kind, book, shares=shares, engine="compiled").final_value
+    assert rows["final_value"].item() == expected
+
+
 def test_the_last_listed_asset_of_a_portfolio_is_named_in_its_next_bar():
     ahead = rb.backtest(LONG, {"A": BARS, "B": OTHER[:30]}, engine="compiled").next_bar
     assert set(ahead.orders.index) == {"A"}
