@@ -8,10 +8,10 @@ import pandas as pd
 
 from relu_bt.clock import wall_stamps
 from relu_bt.features import Feature
+from relu_bt.features.coming_times import coming_stamps
 from relu_bt.features.derived import CalendarPart, Of, Resampled, derived_under
 from relu_bt.features.evaluation import evaluate
 from relu_bt.features.other_data import derived_column, input_named, table_for
-from relu_bt.features.schedule import coming_stamps
 from relu_bt.prices.market import Market
 from relu_bt.proofs.prover import Prover
 from relu_bt.proofs.scenario import Path, Ranges
