@@ -15,7 +15,7 @@ from relu_bt.clock import Stamps
 from relu_bt.errors import InputError
 from relu_bt.features.coming_times import coming_stamps
 from relu_bt.kernels import book as codes
-from relu_bt.kernels.book import LEDGER, SLEEVE, Quotes, Records, Wishes
+from relu_bt.kernels.book import LEDGER, REASONS, SLEEVE, Quotes, Records, Wishes
 from relu_bt.kernels.jit import Floats
 from relu_bt.kernels.replay import replay
 from relu_bt.proofs.stretches import Values
@@ -29,6 +29,7 @@ class Order(NamedTuple):
     before: int  # the side of the position
     after: int
     reason: str
+    in_the_bar: bool  # it fills before the bar's close is acted on
 
 
 class Deed(NamedTuple):
@@ -106,7 +107,7 @@ class Rehearsal:
         self._quotes = Quotes._make([*self._prices, lone, lone, np.full(1, -1), rows.rates])
         self._wishes = Wishes._make([0, *self._wished, lone + rows.period])
         self._log, self._equity = self._book.new_log(2), np.empty(2)
-        self._lines = self._log[["reason", "size", "held"]]
+        self._lines = self._log[["reason", "size", "held", "bar"]]
         self._saved = self._book.sleeves.tobytes(), self._book.ledgers.tobytes()
         self.outcome = cache(self._outcome)
 
@@ -147,9 +148,10 @@ class Rehearsal:
     def _summary(self, book: Book, close: float, decided: int) -> Outcome:
         lines = book.take(self._lines).tolist()
         fills = [line for line in lines if line[0] < codes.SHORTFALLS][decided:]
+        later = not self._at_close  # the row in which the close's own orders fill
         orders = tuple(
-            Order(_sign(size), _sign(held - size), _sign(held), codes.REASONS[reason])
-            for reason, size, held in fills
+            Order(_sign(size), _sign(held - size), _sign(held), REASONS[why], row < later)
+            for why, size, held, row in fills
         )
         sleeve, ledger = book.sleeves[0], book.ledger
         units, target = float(sleeve["size"]), sleeve["weight"] * sleeve["share"] * sleeve["scale"]

@@ -21,7 +21,7 @@ SEEDS = {
     "a_sweep_is_the_same_on_workers": [706],
     "a_sweep_is_the_same_resumed": [709, 715],
     "a_walk_forwards_windows_are_backtests": [706, 709],
-    "the_next_orders_are_made": [175, 701],
+    "the_next_orders_are_made": [175, 701, 925],
     "no_path_loses_more_than_is_proved": [700, 709],
     "a_replay_is_a_backtest": [700, 714],
     "a_backtest_is_shown": [700, 709],

@@ -39,9 +39,10 @@ def orders_after(result: BacktestResult, move: Move, gap: float, wick: float) ->
 def _row(step: Step, position: NextPosition, held: float, kind: str, reason: str) -> dict[str, Any]:
     if step.deed is None or step.deed.state:
         return {"size": math.nan, "reason": f"the account {action(step.deed)} here"}
-    placed = [order for order in step.deed.orders if order.reason not in RESTING]
-    filled = 0.0 - held if len(placed) < len(step.deed.orders) else position.pending.units - held
-    if filled and position.closes_only and position.pending.units:
+    made = [order for order in step.deed.orders if order.reason not in RESTING]
+    placed = [order for order in made if not order.in_the_bar]
+    filled = 0.0 - held if len(made) < len(step.deed.orders) else position.pending.units - held
+    if position.closes_only and ((filled and position.pending.units) or len(placed) < len(made)):
         filled = math.nan  # it is sized at the coming close
     row = {"filled": filled, "reason": reason}
     if not placed:
