@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from datetime import tzinfo
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,9 @@ import pandas as pd
 from relu_bt.clock import stamps, wall_stamps
 from relu_bt.errors import InputError
 from relu_bt.features import Feature
-from relu_bt.features.coming_times import LiveCalendar
 from relu_bt.features.universe import AssetStream
 from relu_bt.kernels.book import Records
-from relu_bt.live import calendar
+from relu_bt.live.calendar import BookClock, moments
 from relu_bt.live.lookout import Lookout
 from relu_bt.live.paper import Paper
 from relu_bt.live.plan import Past, Plan
@@ -58,14 +56,9 @@ class Trader:
         self._signals, self._listed = [math.nan] * len(symbols), np.zeros(len(symbols), bool)
         self._is_current = [True] * len(symbols)  # or else its stream is ahead of the account
         self._has_rates = bool(plan.account.has_rates)
-        self._calendar = LiveCalendar([])
-        # Of each symbol, where its days may differ from the book's.
-        self._calendars = [LiveCalendar([]) for _ in symbols if rules.rebalance and symbols[1:]]
-        self._zone: tzinfo | None = None  # of the book, in which periods end unless bars are daily
-        self._goes_by_date = seconds is None or is_daily(seconds * 1e6)
+        self._clock = BookClock(rules, plan.account, len(symbols), seconds)
         self._paper: Paper | None = None  # until the first decision
         self._lanes: dict[int, tuple[Paper, Arrival]] = {}  # each with the last bar that it took
-        self._first_period: int | None = None
         self._overlaps = self._is_ragged = self._revises = False
         self.ends: Mapping[str, int] = {}  # the last stamp of each delisted symbol
         self.is_astray = False  # from the backtest, so that it must start afresh
@@ -75,7 +68,7 @@ class Trader:
     def check(self, past: Past) -> None:
         """Refuses what a backtest would, of bars that start and end at different times."""
         self._overlaps = check_turns(self._plan.name, past, self._plan.account, self._rules)
-        self._zone = self._zone or past.times.tz
+        self._clock.zone = self._clock.zone or past.times.tz
 
     def prime(self, past: Past, stop: int) -> None:
         """Takes in the rows before `stop`. The later ones only show what the calendar is."""
@@ -99,17 +92,14 @@ class Trader:
             self._signals[asset] = signal
         self._wished[np.ix_(self._slots, assets)] = [table[stop - 1] for table in tables]
         walls = wall_stamps(past.times)
-        self._calendar = LiveCalendar(walls[:stop].tolist())
-        for asset, rows in zip(assets, past.timeline.rows, strict=True) if self._calendars else ():
-            self._calendars[asset] = LiveCalendar(walls[rows[rows < stop]].tolist())
+        self._clock.prime(walls[:stop], dict(zip(assets, past.timeline.rows, strict=True)))
         try:
             first = rules.span(self._plan.name, past)[0]
         except InputError:  # too few bars so far
             return
         if first < stop:
             self._trade_past(past, assets, tables, first, stop)
-        if rules.rebalance:
-            self._first_period = calendar.period_of(int(walls[first]), rules.rebalance)
+        self._clock.start_at(int(walls[first]))
 
     def _prime_across(
         self,
@@ -167,7 +157,7 @@ class Trader:
         """Before its row is complete. None if it must wait for the other symbols."""
         asset = self._assets[arrival.symbol]
         lane, _ = self._lanes.get(asset, (None, None))
-        if self._across or self._paper is None or self._is_in_first_period:
+        if self._across or self._paper is None or self._clock.is_in_first_period():
             if self._across or self.streams[asset].bars >= self._rules.weight.warmup:
                 return None
             arrival.values = self.streams[asset].update(arrival.bar)
@@ -198,8 +188,7 @@ class Trader:
         lane.quote(0, bar, self.streams[asset].is_halted)
         lane.wished[self._slots, 0] = values[1 : self._count]
         if self._rules.rebalance:
-            wall = self._wall(bar)
-            self._set_periods(lane, wall, self._calendar.following(wall))
+            self._set_periods(lane, bar, None)
         lane.trade()
         if bar.closed and lane.book.has_fault:
             raise lane.book.fault(time_text(bar.time))
@@ -228,23 +217,14 @@ class Trader:
                     wished[slot, asset] = values[place]
                 if self._lanes and self._lanes.get(asset, (0, 0))[1] is each:
                     del self._lanes[asset]
-        bar, self._goes_by_date = row.first_bar, length == math.inf or is_daily(length)
-        coming = self._wall(following.first_bar) if following else None
-        if self._paper is None or self._starts_again(bar):
+        bar, self._clock.goes_by_date = row.first_bar, length == math.inf or is_daily(length)
+        coming = following.first_bar if following else None
+        if self._paper is None or self._clock.is_in_first_period(bar):
             self._start(bar)
         if self._paper is not None:
             self._trade(self._paper, bars, ended, bar, coming, length)
-        if self._rules.rebalance or self._has_rates:
-            self._calendar.add(wall := self._wall(bar))
-            for asset in bars if self._calendars else ():
-                self._calendars[asset].add(wall)
+        self._clock.add(bar, bars)
         return [self._update(asset, each.bar) for asset, each in fresh]
-
-    def _wall(self, bar: Bar) -> int:
-        """Its time on the book's clock."""
-        if self._zone is None or self._goes_by_date:
-            return bar.wall
-        return bar._replace(time=bar.time.astimezone(self._zone)).wall
 
     def _list(self, bars: Mapping[int, Arrival]) -> list[int]:
         """Lists the row's new symbols, and returns those for which it is the last."""
@@ -278,37 +258,23 @@ class Trader:
         is_new, self._revises = not self._revises, not closed
         return self._across.update(row, has_bar, self._listed | has_bar * (not closed), is_new)
 
-    @property
-    def _is_in_first_period(self) -> bool:
-        walls, rebalance = self._calendar.walls, self._rules.rebalance
-        return bool(rebalance and calendar.period_of(walls[-1], rebalance) == self._first_period)
-
-    def _starts_again(self, bar: Bar) -> bool:
-        """A run that rebalances starts at the last close of its first period."""
-        rebalance = self._rules.rebalance
-        return bool(
-            rebalance and calendar.period_of(self._wall(bar), rebalance) == self._first_period
-        )
-
     def _start(self, bar: Bar) -> None:
         rules, after = self._rules, self._rules.trades_after
         # A time without a zone is local to the bars.
         if (
             after is not None
-            and (bar.stamp if after.tz else self._wall(bar)) <= after.value // 1000
+            and (bar.stamp if after.tz else self._clock.wall(bar)) <= after.value // 1000
         ):
             return
         warm = (stream.is_warm(rules.bars_needed) for stream in self.streams)
         if self._paper or (any if rules.shares is None else all)(warm):
-            if rules.rebalance:
-                self._first_period = calendar.period_of(self._wall(bar), rules.rebalance)
+            self._clock.start_at(self._clock.wall(bar))
             self._open(bar)
 
     def _open(self, bar: Bar) -> Paper:
         book = Book.of(self._symbols, self._plan.account, self._rules)
         book.ledger["opened"], book.ledger["overlaps"] = True, self._overlaps
-        if self._rules.rebalance:
-            book.sleeves["period"] = calendar.period_of(self._wall(bar), self._rules.rebalance)
+        book.sleeves["period"] = self._clock.period(self._clock.wall(bar))
         self._paper = self._paper_of(book)
         self._share_out(self._paper)
         self._lanes.clear()
@@ -320,7 +286,7 @@ class Trader:
         bars: Mapping[int, Arrival],
         ended: list[int],
         bar: Bar,  # the row's first
-        coming: int | None,
+        coming: Bar | None,
         length: float,
     ) -> None:
         for asset, each in bars.items():
@@ -328,11 +294,9 @@ class Trader:
         if len(self._symbols) > 1:
             self._take_turns(paper, bars, length)
         if self._rules.rebalance:
-            wall = self._wall(bar)
-            self._set_periods(paper, wall, coming or self._calendar.following(wall))
+            self._set_periods(paper, bar, coming)
         if self._has_rates and not paper.ledger["opened"]:
-            days = self._calendar.walls[-1] // DAY, self._wall(bar) // DAY
-            paper.quotes.rates[:] = calendar.interest(self._plan.account, *days)
+            paper.quotes.rates[:] = self._clock.interest(bar)
         if ended:
             paper.quotes.last_rows[ended], paper.wished[0, ended] = 0, np.nan
         paper.trade()
@@ -351,19 +315,18 @@ class Trader:
         span = DAY if is_daily(length) else int(min(length, 400 * DAY))
         apart = len({kind[:2] for kind in kinds}) > 1
         for asset, bar in own.items() if self._is_ragged else ():
-            both = calendar.moments(bar.time, bar.time.tzname(), span) if apart else (0, 1)
+            both = moments(bar.time, bar.time.tzname(), span) if apart else (0, 1)
             turns[asset] = both[bool(paper.ledger["at_close"] or not bar.has_open)]
         paper.take_turns(turns)
 
-    def _set_periods(self, paper: Paper, wall: int, coming: int) -> None:
-        assert self._rules.rebalance
-        period, ledger = calendar.period_of(wall, self._rules.rebalance), paper.ledger
+    def _set_periods(self, paper: Paper, bar: Bar, following: Bar | None) -> None:
+        (period, coming), ledger = self._clock.periods(bar, following), paper.ledger
         # A holiday has belied the guess. A trade at the next open can still be made.
         self.is_astray |= bool(
             ledger["at_close"] and not ledger["opened"] and ledger["period"] != period
         )
         ledger["period"] = period
-        paper.wishes.periods[0, 0] = calendar.period_of(coming, self._rules.rebalance)
+        paper.wishes.periods[0, 0] = coming
 
     # How things stand.
 
@@ -412,16 +375,8 @@ class Trader:
         values = stream.values[len(self._own) - len(self._lookout.inputs) :]
         assert stream.last
         book = paper.book if paper and in_full and self._listed[self._assets[symbol]] else None
-        rows = self._coming_rows(symbol, stream.last) if book else ComingRows()
+        rows = self._clock.coming_rows(self._assets[symbol], stream.last) if book else ComingRows()
         return self._lookout.next_bar(values, book, asset, stream.last, rows)
-
-    def _coming_rows(self, symbol: str, last: Bar) -> ComingRows:
-        if not self._rules.rebalance:
-            return ComingRows()
-        wall = self._wall(last)
-        joint = self._calendar.before(max([wall, *self._calendar.walls[-1:]]))
-        own = self._calendars[self._assets[symbol]].before(wall) if self._calendars else None
-        return ComingRows.after(joint, self._rules, self._plan.account, own)
 
     def extend(self, name: str, bars: pd.DataFrame) -> None:
         """Adds closed bars to an input."""
