@@ -74,15 +74,69 @@ def test_each_asset_of_a_universe_has_its_own_splits(tmp_path):
         assert_same_returns(bars, hours)
 
 
-@pytest.mark.parametrize("kept", [0.7, 0.6, 0.42, 0.29, 1.5])
+@pytest.mark.parametrize("kept", [0.7, 0.6, 1.5])
 def test_a_jump_that_resembles_no_split_loads(kept):
     assert_same_returns(read(split(NASDAQ, 1 / kept).to_csv()), split(NASDAQ, 1 / kept))
 
 
-def test_a_bar_that_traded_down_by_half_loads():
-    crash = split(NASDAQ, 2)
-    crash.loc["2017-06-01", ["open", "high"]] *= 2
-    assert_same_returns(read(crash.to_csv()), crash)
+@pytest.mark.parametrize("ratio", [2, 2.5, 4, 10])
+@pytest.mark.parametrize("volatility", [0.015, 0.06])
+def test_a_split_is_refused_whatever_the_day_added_to_it(ratio, volatility):
+    bars = random_bars(300, volatility=volatility)[["close"]]
+    for own_move in -0.1, -0.05, 0, 0.05, 0.09:
+        step = bars.close.iloc[199] / bars.close.iloc[200] * (1 + own_move) / ratio
+        with pytest.raises(InputError, match=f"--split {bars.index[200]:%F}="):
+            rb.read_bars(bars.mul(np.where(np.arange(300) < 200, 1, step), axis=0))
+
+
+def on_the_day(bars, volume=1, width=0):
+    bars = bars.copy()
+    bars.loc["2017-06-01", ["high", "low", "volume"]] *= [1 + width / 2, 1 - width / 2, volume]
+    return bars
+
+
+@pytest.mark.parametrize(
+    ("kept", "volume", "width"), [(0.5, 12, 0.12), (2 / 3, 8, 0.12), (0.29, 20, 0.2), (2, 60, 0)]
+)
+def test_a_jump_on_a_flood_of_orders_is_news(kept, volume, width):
+    jumped = split(NASDAQ, 1 / kept)
+    news = on_the_day(jumped, volume, width)
+    assert_same_returns(read(news.to_csv()), news)
+    assert_same_returns(rb.read_bars(news), news)
+    for bars in jumped, news[PRICES]:
+        with pytest.raises(InputError, match="--split 2017-06-01="):
+            rb.read_bars(bars)
+
+
+@pytest.mark.parametrize("ratio", [1.5, 2, 2.5, 10, 1 / 2, 1 / 4])
+@pytest.mark.parametrize("is_volume_adjusted", [False, True])
+def test_a_busy_day_does_not_hide_a_split(ratio, is_volume_adjusted):
+    bars = on_the_day(split(NASDAQ, ratio), volume=3, width=0.1)
+    bars.loc["2017-06-01":, "volume"] *= 1 if is_volume_adjusted else ratio
+    with pytest.raises(InputError, match="--split 2017-06-01=") as refusal:
+        rb.read_bars(bars)
+    assert_same_returns(rb.read_bars(bars, splits=suggestions(refusal)[0]), NASDAQ)
+
+
+def test_a_sessions_busy_first_bar_is_no_news():
+    bars = split(random_bars(24 * 12, freq="h", volatility=0.003), 2, "2020-01-10")
+    bars["volume"] = np.where(bars.index.hour == 0, 5e4, 1e3)
+    with pytest.raises(InputError, match="--split 2020-01-10=2"):
+        rb.read_bars(bars)
+    bars.loc["2020-01-10", "volume"] *= 20
+    assert_same_returns(rb.read_bars(bars), bars)
+
+
+def test_a_bar_that_traded_down_needs_volume_only_if_it_halved():
+    def traded(ratio):
+        crash = split(NASDAQ, ratio)
+        crash.loc["2017-06-01", ["open", "high"]] *= ratio
+        return crash
+
+    for crash in traded(1.5), on_the_day(traded(2), volume=8):
+        assert_same_returns(read(crash.to_csv()), crash)
+    with pytest.raises(InputError, match="--split 2017-06-01=2"):
+        read(traded(2).to_csv())
 
 
 @pytest.mark.parametrize(("ratio", "text"), [(1.2, "1.2"), (1.25, "1.25"), (4 / 3, "4/3")])

@@ -17,6 +17,7 @@ from relu_bt.times import time_text
 
 RATIOS = (*range(2, 11), 12, 15, 20, 25, 30, 40, 50, 100, 200, 1000)
 SMALL_RATIOS = (6 / 5, 5 / 4, 4 / 3, 3 / 2)  # real falls of these sizes are common
+HALVES = (3 / 2, 5 / 2)  # of splits, but hardly of reverse ones
 MOST_RATIO = 1e30
 MOST_LISTED = 50  # jumps in one message
 FEWEST_BARS = 5  # that show what a usual move is
@@ -134,27 +135,59 @@ def _given(table: RawTable, close: Floats, times: Times, options: Options) -> Sp
 
 
 def split_like(block: Floats, times: Times) -> Splits:
-    """The bars that jump by about a split's ratio and by far more than usual, with that ratio."""
+    """The bars that jump as a split would, and not on news, with the likeliest ratio."""
     opens, close = block[0], block[3]
     with np.errstate(all="ignore"):
         if len(close) < FEWEST_BARS or 0.87 < (r := close[1:] / close[:-1]).min() <= r.max() < 1.4:
             return {}
     found, overall = {}, _usual(moves := _moves(close))
-    for row in np.flatnonzero(np.abs(moves) > max(0.14, 8 * overall)).tolist():
+    rows = np.flatnonzero(np.abs(moves) > max(0.14, min(8 * overall, 0.5), 5 * overall))
+    for row, is_news in zip(rows.tolist(), _are_news(block, times, rows), strict=True):
         fall, usual = -moves[row], max(overall, _usual(moves[max(row - 10, 0) : row + 11]))
         gap = log(close[row - 1]) - log(opens[row]) if min(opens[row], close[row - 1]) > 0 else fall
-        # Shares split between sessions: a bar that traded all the way there did not split.
         is_next = (times[row] - times[row - 1]).days < 6
-        if abs(fall) <= 8 * usual or (gap / fall < 0.5 and is_next and abs(fall) < log(50)):
+        if is_news and is_next and -log(5) < fall < log(50):
+            continue
+        # The day's own rise may hide a part of a 2-for-1.
+        is_halved = fall > max(log(2) - np.clip(3 * usual, 0.1, 0.2), 5 * usual)
+        # Shares split between sessions, so a bar that traded all the way there hardly did.
+        is_traded = gap / fall < 0.5 and is_next and abs(fall) < log(50)
+        if not is_halved and (abs(fall) <= 8 * usual or is_traded):
             continue
         is_quiet = fall > 0 and is_next and _is_quiet(block, row)
-        choices = [*RATIOS, *(SMALL_RATIOS if is_quiet else [1.5] * int(fall > 0.35))]
+        choices = [*RATIOS, *(SMALL_RATIOS if is_quiet else ()), *(HALVES if fall > 0.35 else ())]
         miss, ratio = min((abs(abs(x) - log(r)), r) for r in choices for x in (gap, fall))
         is_near = miss < np.clip(3 * usual, 0.03, 0.06) / (3 if ratio < 2 else 1)
-        if is_near or not -log(5) < fall < log(15):
+        if is_near or is_halved or fall <= -log(5):
             ratio = ratio if miss < 0.1 else round(exp(min(abs(fall), log(MOST_RATIO))))
             found[row] = ratio if fall > 0 else 1 / ratio
     return found
+
+
+def _are_news(block: Floats, times: Times, rows: Rows) -> list[bool]:
+    """Whether each row's day traded far more than a split brings, against the 20 days before.
+
+    A split keeps the turnover or, if the vendor adjusted that alone, the volume: both must soar.
+    Whole days are compared, as any session's first bar is busy. A takeover has no range.
+    """
+    if not len(rows):
+        return []
+    opens, high, low, close, volume = block
+    starts = np.flatnonzero(~times.tz_localize(None).normalize().duplicated())
+    news = []
+    with np.errstate(all="ignore"):
+        turnover = volume * np.where(opens > 0, (opens + close) / 2, close)
+        widths = np.fmax.reduceat(high, starts) / np.fmin.reduceat(low, starts) - 1
+        days = np.vstack([np.add.reduceat([volume, turnover], starts, axis=1), widths])
+        for day in starts.searchsorted(rows, "right") - 1:
+            before = days[:, max(day - 20, 0) : day]
+            if day < FEWEST_BARS or not before[0].any():
+                news.append(False)
+                continue
+            shares, money, width = days[:, day] / before.mean(axis=1)
+            least = 4 if width > 2 else 8
+            news.append(bool(shares > least and money > least))
+    return news
 
 
 def _is_quiet(block: Floats, row: int) -> bool:
