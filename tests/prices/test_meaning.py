@@ -280,6 +280,23 @@ def test_returns_too_large_for_their_bars_need_a_unit(step, size):
     assert list(read_returns(given, percent=True)) == list(read_returns(given / 100))
 
 
+@pytest.mark.parametrize(("step", "mean", "spread"), [("ME", 0.3, 0.3), ("B", 0.015, 0.05)])
+def test_a_bond_funds_small_percentages_need_a_unit(step, mean, spread):
+    times = pd.date_range("2018", "2023", freq=step)
+    given = pd.Series(np.random.default_rng(2).normal(mean, spread, len(times)), times)
+    with pytest.raises(InputError, match=r"would gain .*--percent or --fractions"):
+        read_returns(given.rename("Return"))
+
+
+def test_manias_and_leverage_are_fractions():
+    days = 5 * read_bars("sample:nasdaq").close["2009-03":].pct_change().dropna()
+    months = pd.date_range("2016", periods=36, freq="ME")
+    one_year = pd.Series(np.tile([0.6, 0.25, -0.1, 0.4], 3), months[:12])  # 16 times
+    bursts = pd.Series(np.tile([1.8, 0.1, -0.2, 0.05], 9), months)  # 5,000 times
+    for given in days, (1 + days).resample("ME").prod() - 1, one_year, bursts:
+        assert list(read_returns(given.rename("Return"))) == list(given)
+
+
 def test_frenchs_library_is_in_percent_and_ends_with_its_first_table():
     text = (
         "This file was created from a database.\r\nIt sorts on size, value, and momentum.\r\n\r\n"

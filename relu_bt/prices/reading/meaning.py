@@ -22,6 +22,7 @@ from relu_bt.times import time_text
 Remarks = list[str]
 _COLUMNS = pd.Index(COLUMNS)
 MOST_VOLATILITY = 3  # a year, of returns that are taken for fractions unasked
+MOST_RETURN, MOST_GROWTH = 3, 100  # a year, and in all: coins have passed either, but hardly both
 
 
 def to_bars(
@@ -101,10 +102,17 @@ def _doubt_about_fractions(returns: Floats, times: pd.DatetimeIndex, is_named: b
     step = np.median(abs(np.diff(returns)) / returns[1:]) if len(returns) > 4 and least > 0 else 0
     if (least > 0 and typical > 0.5) or (0 < step < 0.1 and not is_named):
         return f"its values stay near {typical:.4g}"
+    years = (times[-1] - times[0]) / pd.Timedelta(days=365)
     if len(returns) >= 10:
-        a_year = np.count_nonzero(returns) * (pd.Timedelta(days=365) / (times[-1] - times[0]))
+        a_year = np.count_nonzero(returns) / years
         if typical * (a_year if least >= 0 else 1.48 * a_year**0.5) > MOST_VOLATILITY:
             return f"a usual bar would move by {typical:.2%}"
+    if least > -1 and years:
+        # A mania's gain comes in a few bars. Percentages show in the median bar too.
+        logs = np.log1p(returns)
+        growth = len(logs) * min(logs.mean(), np.median(logs))
+        if growth > max(years * np.log1p(MOST_RETURN), np.log(MOST_GROWTH)):
+            return f"a usual bar would gain {np.median(returns):.2%}"
     return f"it reaches {least:.4g}" if least < -1 and typical > 0.1 else ""
 
 
