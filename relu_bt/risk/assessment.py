@@ -101,8 +101,9 @@ def assess(
 ) -> Assessment:
     """The risk of prices (a series, or bars), of an account's equity, or of returns.
 
-    The benchmark is of the same kind unless `benchmark_kind` says otherwise. Both are cut to the
-    span that they share. `flows` are an account's deposits and withdrawals: see `equity_summary`.
+    The benchmark is of the same kind, unless it is bars beside returns or `benchmark_kind` says
+    otherwise. Both are cut to the span that they share. `flows` are an account's deposits and
+    withdrawals: see `equity_summary`.
     """
     terms, seed = Terms.checked(target, **options), whole("seed", seed, 0, 2**53)
     notes: list[str] = []
@@ -110,8 +111,13 @@ def assess(
     notes += _ruin_notes(record)
     compared = None
     if benchmark is not None:
-        benchmark_kind = benchmark_kind or kind
-        other = _record(benchmark, benchmark_kind, terms, None, notes)
+        advice = "" if benchmark_kind else " If it is of another kind, give benchmark_kind."
+        is_bars = kind == "returns" and _is_bars(benchmark)
+        benchmark_kind = benchmark_kind or ("prices" if is_bars else kind)
+        try:
+            other = _record(benchmark, benchmark_kind, terms, None, notes)
+        except InputError as error:
+            raise InputError(f"The benchmark, as {benchmark_kind}: {error}{advice}") from None
         record, other = on_the_same_bars(record, other, notes)
         compared = Assessment(_name(benchmark, "Benchmark"), benchmark_kind, other, measure(other))
     for text in notes:
@@ -119,6 +125,14 @@ def assess(
     name = _name(series, kind.capitalize())
     own = Assessment(name, kind, record, measure(record), None, seed, tuple(notes))
     return own.beside(compared) if compared else own
+
+
+def _is_bars(table: object) -> bool:
+    """Whether it has a close that holds prices, as that of `bars.pct_change()` does not."""
+    if not isinstance(table, pd.DataFrame):
+        return False
+    close = table.select_dtypes("number").filter(regex="(?i)^close$").to_numpy(float)
+    return bool((close > 0.5).sum() > close.size / 2 or (table.shape[1] > 1 and (close > 0).all()))
 
 
 def _name(series: object, default: str) -> str:

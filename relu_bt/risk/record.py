@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from os import PathLike
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
@@ -253,6 +254,11 @@ def _returns_of(levels: Floats) -> Floats:
 
 
 def floats(source: ArrayLike, name: str) -> Floats:
+    if isinstance(source, str | PathLike):
+        raise InputError(
+            f"The {name} must be numbers, not a name or a path. Read a file first, with "
+            "rb.read_bars or rb.read_returns."
+        )
     try:
         values = source.to_numpy() if isinstance(source, pd.Series) else source
         values = np.asarray(values, dtype=np.float64, order="C")

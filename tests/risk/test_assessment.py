@@ -108,6 +108,24 @@ def test_returns_keep_their_first_bar_beside_a_benchmark_of_prices():
     np.testing.assert_allclose(result.benchmark.record.returns, returns_of(SP500)["2010":])
 
 
+def test_bars_beside_returns_are_prices_but_their_changes_are_not():
+    own, bars = returns_of(NASDAQ), rb.sample("sp500")
+    expected = assess(own, "returns", benchmark=returns_of(SP500)).metrics["downside_beta"]
+    closes = bars[["close"]]
+    for benchmark in bars, bars / 1e5, closes.rename(columns=str.title), returns_of(closes):
+        found = assess(own, "returns", benchmark=benchmark).metrics["downside_beta"]
+        assert found == pytest.approx(expected)
+    with pytest.raises(InputError, match=r"The benchmark, as returns: .* give benchmark_kind"):
+        assess(own, "returns", benchmark=SP500)
+
+
+def test_a_path_points_to_the_readers(tmp_path):
+    for path in "file.csv", tmp_path / "file.csv":
+        for measure in assess, rb.risk.summary:
+            with pytest.raises(InputError, match=r"rb\.read_bars or rb\.read_returns"):
+                measure(path)
+
+
 def test_an_undated_benchmark_is_matched_by_position():
     result = assess(
         [0.1, -0.2, -0.4], "returns", benchmark=[100, 105, 94.5, 75.6], benchmark_kind="prices"

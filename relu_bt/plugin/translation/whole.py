@@ -40,11 +40,11 @@ def translate(
     for name in set(params).difference(indicator.params._getkeys()):
         raise unknown(f"{kind.__name__} parameter", name, indicator.params._getkeys())
     for name, default in indicator.params._getitems():
-        if type(default) in (int, float) and not isinstance(params.get(name), bool | None):
+        if type(default) in (int, float) and not isinstance(params.get(name, True), bool):
             finite(name, params[name])
     if len(inputs) < indicator._mindatas > 1:
         raise InputError(f"{kind.__name__} takes {indicator._mindatas} features as inputs.")
-    place = line if isinstance(line, int) else names.index(line)
+    place = names.index(line) if isinstance(line, str) else int(line)
 
     def run(count: int, computed: bool) -> tuple[pd.DataFrame, Any]:
         bars = _trial_bars(count)
@@ -54,7 +54,11 @@ def translate(
         cerebro.addstrategy(_Host, recipe=(kind, inputs, params), hosts=hosts, computed=computed)
         # backtrader looks up the stack for an owner, and the caller may be a strategy.
         with ThreadPoolExecutor(1) as own_stack:
-            own_stack.submit(cerebro.run).result()
+            running = own_stack.submit(cerebro.run)
+        if params and isinstance(error := running.exception(), TypeError | ArithmeticError):
+            given = ", ".join(f"{name}={value!r}" for name, value in params.items())
+            raise InputError(f"{kind.__name__} fails with {given}: {error}.") from error
+        running.result()
         return bars, hosts[0]
 
     _, host = run(2, computed=False)
