@@ -74,7 +74,8 @@ def test_a_provisional_line_is_what_that_bar_would_give_if_it_closed():
     forming = [lines[-1] | {"close": close, "closed": False} for close in (1000.0, 4000.0)]
     for written in run_lines(lines[:-1] + forming)[-2:]:
         bars = pd.DataFrame({"close": [*BARS["close"][:69], written["close"]]}, BARS.index[:70])
-        assert (written["signal"], written["weight"]) == backtested(bars)[-1]
+        as_written = rb.read_bars(bars, adjusted=False)
+        assert (written["signal"], written["weight"]) == backtested(as_written)[-1]
         assert list(written) == ["time", "symbol", "closed", "close", "signal", "weight"]
 
 
