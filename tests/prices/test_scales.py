@@ -89,6 +89,12 @@ def test_a_split_is_refused_whatever_the_day_added_to_it(ratio, volatility):
             rb.read_bars(bars.mul(np.where(np.arange(300) < 200, 1, step), axis=0))
 
 
+def test_a_spread_may_halve_on_its_way_to_zero():
+    spread = split(NASDAQ, 2.3)[["close"]]
+    spread.iloc[-1] = -1
+    assert_same_returns(read(spread.to_csv()), spread)
+
+
 def on_the_day(bars, volume=1, width=0):
     bars = bars.copy()
     bars.loc["2017-06-01", ["high", "low", "volume"]] *= [1 + width / 2, 1 - width / 2, volume]

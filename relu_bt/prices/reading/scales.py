@@ -141,6 +141,7 @@ def split_like(block: Floats, times: Times) -> Splits:
         if len(close) < FEWEST_BARS or 0.87 < (r := close[1:] / close[:-1]).min() <= r.max() < 1.4:
             return {}
     found, overall = {}, _usual(moves := _moves(close))
+    is_spread = close.min() < 0  # which halves on its every way to zero
     rows = np.flatnonzero(np.abs(moves) > max(0.14, min(8 * overall, 0.5), 5 * overall))
     for row, is_news in zip(rows.tolist(), _are_news(block, times, rows), strict=True):
         fall, usual = -moves[row], max(overall, _usual(moves[max(row - 10, 0) : row + 11]))
@@ -149,7 +150,7 @@ def split_like(block: Floats, times: Times) -> Splits:
         if is_news and is_next and -log(5) < fall < log(50):
             continue
         # The day's own rise may hide a part of a 2-for-1.
-        is_halved = fall > max(log(2) - np.clip(3 * usual, 0.1, 0.2), 5 * usual)
+        is_halved = not is_spread and fall > max(log(2) - np.clip(3 * usual, 0.1, 0.2), 5 * usual)
         # Shares split between sessions, so a bar that traded all the way there hardly did.
         is_traded = gap / fall < 0.5 and is_next and abs(fall) < log(50)
         if not is_halved and (abs(fall) <= 8 * usual or is_traded):
