@@ -133,16 +133,11 @@ def test_a_sessions_busy_first_bar_is_no_news():
     assert_same_returns(rb.read_bars(bars), bars)
 
 
-def test_a_bar_that_traded_down_needs_volume_only_if_it_halved():
-    def traded(ratio):
-        crash = split(NASDAQ, ratio)
-        crash.loc["2017-06-01", ["open", "high"]] *= ratio
-        return crash
-
-    for crash in traded(1.5), on_the_day(traded(2), volume=8):
-        assert_same_returns(read(crash.to_csv()), crash)
-    with pytest.raises(InputError, match="--split 2017-06-01=2"):
-        read(traded(2).to_csv())
+@pytest.mark.parametrize("ratio", [1.5, 2, 10])
+def test_a_bar_that_traded_all_the_way_down_loads(ratio):
+    crash = split(NASDAQ, ratio)
+    crash.loc["2017-06-01", ["open", "high"]] *= ratio
+    assert_same_returns(read(crash.to_csv()), crash)
 
 
 @pytest.mark.parametrize(("ratio", "text"), [(1.2, "1.2"), (1.25, "1.25"), (4 / 3, "4/3")])

@@ -151,9 +151,9 @@ def split_like(block: Floats, times: Times) -> Splits:
             continue
         # The day's own rise may hide a part of a 2-for-1.
         is_halved = not is_spread and fall > max(log(2) - np.clip(3 * usual, 0.1, 0.2), 5 * usual)
-        # Shares split between sessions, so a bar that traded all the way there hardly did.
+        # Shares split between sessions, so a bar that traded all the way there did not.
         is_traded = gap / fall < 0.5 and is_next and abs(fall) < log(50)
-        if not is_halved and (abs(fall) <= 8 * usual or is_traded):
+        if is_traded or not (is_halved or abs(fall) > 8 * usual):
             continue
         is_quiet = fall > 0 and is_next and _is_quiet(block, row)
         choices = [*RATIOS, *(SMALL_RATIOS if is_quiet else ()), *(HALVES if fall > 0.35 else ())]
