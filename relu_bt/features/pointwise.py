@@ -42,8 +42,12 @@ def _probe(op: Pointwise, inputs: tuple[Span, ...]) -> tuple[Span, list[Gap]]:
 
 
 @dataclass(frozen=True)
-class Constant(Pointwise, name="constant", form="{op.value:.12g}", arity=0):
+class Constant(Pointwise, name="constant", form="{op.text}", arity=0):
     value: float
+
+    @property
+    def text(self) -> str:
+        return "missing" if np.isnan(self.value) else f"{self.value:.12g}"
 
     def new_state(self) -> Floats:
         return np.array([self.value], dtype=np.float64)

@@ -1,7 +1,7 @@
 """The terms on which a run trades."""
 
-from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -64,6 +64,18 @@ class Account:
     def has_rates(self) -> bool:
         rates = (getattr(self, name) for name in RATES)
         return any(isinstance(rate, pd.Series) or rate for rate in rates)
+
+    def with_rates_held(self, times: pd.DatetimeIndex) -> Self:
+        """Dated rates stay as they are on the first of these days, through the last."""
+        days = wall_stamps(times[[0, -1]]).view("M8[us]").astype("M8[D]")
+        today, end = pd.DatetimeIndex(days + np.arange(2))
+        held: dict[str, Any] = {}
+        for name in RATES:
+            if isinstance(rates := getattr(self, name), pd.Series):
+                known = rates.set_axis(pd.DatetimeIndex(rates.index).tz_localize(None))
+                known = known[pd.DatetimeIndex(known.index).normalize() <= today]
+                held[name] = pd.concat([known, pd.Series(known.to_numpy()[-1:], [end])])
+        return replace(self, **held) if held else self
 
     def accruals(self, times: pd.DatetimeIndex, first: int = 0) -> Floats:
         """For each of the RATES, the interest from the row before to each row after `first`.

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import product
@@ -12,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from relu_bt.clock import Stamps
-from relu_bt.errors import InputError
 from relu_bt.features.coming_times import coming_stamps
 from relu_bt.kernels import book as codes
 from relu_bt.kernels.book import LEDGER, REASONS, SLEEVE, Quotes, Records, Wishes
@@ -69,10 +67,9 @@ class ComingRows:
         times = pd.DatetimeIndex(np.array([wall[-1], first, second]).view("M8[us]"))
         periods = periods_of(times, rules.rebalance).tolist() if rules.rebalance else [0] * 3
         rows = cls(periods[2], periods[1] if first > joint[0] else None)
-        with suppress(InputError):  # dated rates may end with the bars
-            if account:
-                return replace(rows, rates=np.ascontiguousarray(account.accruals(times)[:, 1:]))
-        return rows
+        if not (account and account.has_rates):
+            return rows
+        return replace(rows, rates=account.with_rates_held(times).accruals(times)[:, 1:].copy())
 
 
 def _next_two(wall: Stamps) -> list[int]:

@@ -1,15 +1,14 @@
 """The coming bars: their times, how far they may move, and a market that has them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self, TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from relu_bt.clock import wall_stamps
 from relu_bt.errors import InputError, unknown
 from relu_bt.features.evaluation import evaluate
 from relu_bt.kernels.jit import Floats
@@ -20,7 +19,7 @@ from relu_bt.proofs.price_range import last_bar
 from relu_bt.proofs.scenario import price_fraction
 from relu_bt.proofs.unrolling import CHANGE, GAP, LOWER_WICK, PRICES, UPPER_WICK
 from relu_bt.times import time_text
-from relu_bt.trading.account import RATES, Account
+from relu_bt.trading.account import Account
 from relu_bt.trading.stress.schedule import Schedule, schedule
 
 # A path is a table [asset, kind, row] of these fractions. It leaves out the last ones that are 0.
@@ -123,20 +122,7 @@ class ComingBars:
         return Market(bars, self._schedule.timeline, self.market.inputs)
 
     def terms(self, account: Account) -> Account:
-        """Dated rates stay as they are today."""
-        days = (
-            wall_stamps(self._schedule.timeline.times)[[self.today, -1]]
-            .view("M8[us]")
-            .astype("M8[D]")
-        )
-        today, end = pd.DatetimeIndex(days + np.arange(2))
-        held: dict[str, Any] = {}
-        for name in RATES:
-            if isinstance(rates := getattr(account, name), pd.Series):
-                known = rates.set_axis(pd.DatetimeIndex(rates.index).tz_localize(None))
-                known = known[pd.DatetimeIndex(known.index).normalize() <= today]
-                held[name] = pd.concat([known, pd.Series(known.to_numpy()[-1:], [end])])
-        return replace(account, **held)
+        return account.with_rates_held(self._schedule.timeline.times[self.today :])
 
     def in_words(self) -> str:
         """What no path changes."""
