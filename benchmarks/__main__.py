@@ -62,7 +62,7 @@ def table_line(row: Comparison) -> str:
 def goal_cell(row: Comparison) -> str:
     if row.goal is None:
         return "|"
-    return f"{amount(row.goal, '')}{', missed' * (row.ratio < row.goal)} |"
+    return f"{amount(row.goal, '')}{', missed' if row.ratio < row.goal else ''} |"
 
 
 def write_page(rows: list[Comparison]) -> None:
