@@ -32,7 +32,7 @@ LEAST_BUDGET = 20
 LARGE = 60_000  # a program that costs more gets a smaller default budget, to end within seconds
 NOTE_SECONDS = 10  # between notes of progress
 MOST_STEPS = 100
-_SMALL_JOB = 20_000  # in slots visited: Python does that many in a second or two
+_SMALL_JOB = 50_000  # in slots visited: Python does that many in a second or two
 _WORK_BETWEEN_PAUSES = 2**21  # in weights and slots visited: some milliseconds
 
 
