@@ -88,7 +88,7 @@ def bound_from(prover: Prover, history: Path, start: Start, effort: Effort) -> P
     drawn = ({place: point[i] for place, i in case.coming.items()} for point in points)
     paths = [path_of(prover, start, last, numbers) for numbers in drawn]
     values = np.array([_value_after(prover.feature, history, path) for path in paths])
-    ends = [np.argsort(side * values)[0] for side in (1, -1)]  # NaN sorts last
+    ends = [np.argsort(side * values, kind="stable")[0] for side in (1, -1)]  # NaN sorts last
     attained = values[ends].tolist()
 
     def is_tight(least: float, most: float) -> bool:

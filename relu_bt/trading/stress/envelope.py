@@ -123,7 +123,7 @@ def _total_weight(today: Today) -> float:
 
 def _swing(held: Floats, gross: float, moves: Floats) -> float:
     """The most that positions within these can gain or lose: the wildest are held in full."""
-    order = np.argsort(-moves)
+    order = np.argsort(-moves, kind="stable")
     filled = np.diff(np.minimum(held[order].cumsum(), gross), prepend=0.0)
     return float(filled @ moves[order])
 

@@ -46,7 +46,7 @@ class Hunt:
             losses, together = self.consider(paths), before.copy()
             better = np.flatnonzero(losses > least)
             if len(set(changed[better].tolist())) > 1:
-                for i in better[np.argsort(losses[better])]:
+                for i in better[np.argsort(losses[better], kind="stable")]:
                     together[changed[i]] = paths[i, changed[i]]
                 self.consider(together[None])
 
@@ -56,13 +56,15 @@ class Hunt:
         paths = self._low + shares * (self._high - self._low)
         losses = self.consider(paths)
         for _ in range(rounds):
-            kept = np.argsort(-losses)[: max(len(losses) * 3 // 4, count // 8)][:count]
+            kept = np.argsort(-losses, kind="stable")[: max(len(losses) * 3 // 4, count // 8)][
+                :count
+            ]
             paths, losses = paths[kept], losses[kept]
             parents = np.arange(count) % len(kept)
             tries = self._varied(paths[parents, 0], np.zeros(count, np.intp))[:, None]
             found = self.consider(tries)
             better = np.flatnonzero(found >= losses[parents])
-            better = better[np.argsort(found[better])]
+            better = better[np.argsort(found[better], kind="stable")]
             paths[parents[better]], losses[parents[better]] = tries[better], found[better]
 
     def _varied(self, own: Floats, assets: NDArray[np.intp]) -> Floats:

@@ -110,7 +110,7 @@ class SleeveSearch:
             left, paths = left + new, self._to_try(new, points)
             enough = reached + tolerance * abs(reached) + slack if np.isfinite(reached) else reached
             closed = max(closed, left.loss[left.loss <= enough].max(initial=-np.inf))
-            order = np.argsort(-left.loss)[: np.count_nonzero(left.loss > enough)]
+            order = np.argsort(-left.loss, kind="stable")[: np.count_nonzero(left.loss > enough)]
             if used >= budget or not len(order):
                 return Found(float(left.loss[order].max(initial=closed)), best, used)
             splits = min(max(len(order) // 3, FEWEST_SPLITS), MOST_SPLITS)
@@ -122,7 +122,7 @@ class SleeveSearch:
 
     def _to_try(self, boxes: Boxes, points: Floats) -> Floats:
         """Of the worst boxes: their points, and corners at random."""
-        worst = np.argsort(-boxes.loss)[: TRIES + len(boxes.loss) // 16]
+        worst = np.argsort(-boxes.loss, kind="stable")[: TRIES + len(boxes.loss) // 16]
         low, high = boxes.ends[worst[::2]].swapaxes(0, 1)
         corners = np.where(self._random.random(low.shape) < 0.5, low, high)
         paths = np.concatenate([points[worst], corners])

@@ -1,4 +1,5 @@
 import json
+import os
 
 import backtrader as bt
 import numpy as np
@@ -232,3 +233,14 @@ def test_a_market_neutral_book_is_held_to_its_whole_allocation():
     neutral = strategy(allocation=F.normalized(R - F.across(R).mean()))
     found = rb.stress(neutral, bars, move=0.03, horizon=5, budget=100)
     assert 0.12 < found.attained <= found.proved < 0.2
+
+
+def test_the_worst_path_is_the_same_without_the_processors_vector_instructions(python):
+    wider = np.show_config("dicts")["SIMD Extensions"].get("found")
+    if not wider:
+        pytest.skip("numpy uses no wider instructions here")
+    call = "rb.stress('gain-loss', rb.sample('nasdaq')[:'2018-10-03'], move=0.03).attained"
+    environment = os.environ | {"NPY_DISABLE_CPU_FEATURES": " ".join(wider)}
+    elsewhere = python(f"import relu_bt as rb; print({call})", env=environment)
+    here = rb.stress("gain-loss", NASDAQ, move=0.03).attained
+    assert float(elsewhere) == pytest.approx(here, rel=1e-9)
