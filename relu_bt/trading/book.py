@@ -16,6 +16,7 @@ from relu_bt.kernels.jit import Floats
 from relu_bt.trading.account import NUMBERS, Account
 from relu_bt.trading.rules import PRICE_STOPS, Rules, shares_of
 
+SAME_WEIGHT = 1e-13  # a weight that moves no more than this has only been rounded another way
 REJECTION = np.dtype([("bar", int), ("asset", int), ("size", float), ("reason", object)])
 
 
@@ -54,7 +55,8 @@ class Book:
     def follow(self, rules: Rules) -> None:
         """Trades by these rules from now on."""
         ledger, stops = self.ledger, rules.stops
-        ledger["lot"], ledger["band"], ledger["allocates"] = rules.lot, rules.band, rules.allocates
+        ledger["lot"], ledger["allocates"] = rules.lot, rules.allocates
+        ledger["band"] = rules.band + SAME_WEIGHT
         ledger["rebalances"], ledger["has_stops"] = bool(rules.rebalance), stops is not None
         ledger["has_entries"] = rules.entries is not None
         ledger["most_closes"] = (stops and stops.bars) or math.inf

@@ -335,3 +335,24 @@ SOME = random_bars(80)
 def test_mistakes_name_their_cause(strategy, bars, options, cause):
     with pytest.raises(rb.InputError, match=cause):
         rb.backtest(strategy, bars, **options)
+
+
+@engines
+def test_a_weight_that_is_only_rounded_another_way_does_not_trade(engine):
+    class Third(rb.SignalStrategy):
+        def signal(self):
+            return F.close
+
+        def weight(self, signal):
+            return signal / 3 / signal
+
+    bars = random_bars(200, seed=0)
+    assert (bars.close / 3 / bars.close).nunique() > 1
+    assert len(rb.backtest(Third, bars, engine=engine).fills) == 1
+
+
+@engines
+def test_a_step_of_just_the_band_never_trades(engine):
+    weights = [0.3, 0.4, 0.2, 0.3, 0.45, 0.45]
+    fills = scripted(weights, [10.0] * 6, band=0.1, engine=engine).fills
+    assert_allclose(fills["size"], [30, 15])
