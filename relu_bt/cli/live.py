@@ -6,7 +6,7 @@ import re
 import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -176,7 +176,7 @@ def live(
     files = {name: reading.other_bars(x) for name, x in inputs.items() if name not in markets}
     source = sourcing.open(sources, reading, plan, markets, journal)
 
-    with _stopping(source), _output(f"{strategy} on {source.name}", as_json) as output:
+    with _stopping(source), _output(strategy, source, as_json) as output:
         ending = run_live(
             plan,
             source,
@@ -250,11 +250,16 @@ def _stopping(source: "Source") -> Iterator[None]:
 
 
 @contextmanager
-def _output(title: str, as_json: bool) -> Iterator[Callable[["Update"], None]]:
+def _output(strategy: str, source: "Source", as_json: bool) -> Iterator[Callable[["Update"], None]]:
+    from relu_bt.notes import note
+    from relu_bt.progress import progress
+
     if not as_json and sys.stdout.isatty():
         from relu_bt.report.live_table import LiveTable
 
-        with LiveTable(title) as table:
+        if not source.is_ordered:
+            note("Waiting for a bar.")
+        with LiveTable(f"{strategy} on {source.name}") as table:
             yield table
         return
     lines = sys.stdout
@@ -262,6 +267,10 @@ def _output(title: str, as_json: bool) -> Iterator[Callable[["Update"], None]]:
     def write(update: "Update") -> None:
         lines.write(update.json() + "\n")
         lines.flush()
+        advance(1)
 
-    with redirect_stdout(sys.stderr):  # what a strategy prints must not spoil the lines
+    is_unseen = source.is_daily_job and not lines.isatty()
+    counted = progress("Catching up", None) if is_unseen else nullcontext(lambda count: None)
+    # What a strategy prints must not spoil the lines.
+    with counted as advance, redirect_stdout(sys.stderr):
         yield write

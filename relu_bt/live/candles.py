@@ -19,6 +19,7 @@ from relu_bt.live import exchange
 from relu_bt.notes import note
 from relu_bt.prices.live_bar import EPOCH, Bar
 from relu_bt.prices.sequence import GAP
+from relu_bt.progress import progress
 
 NEWEST_ROWS = 10
 SAFE_PAGE, LARGEST_PAGE = 100, 1000
@@ -67,8 +68,10 @@ class Candles:
         for _ in range(WIDENINGS):
             found = len(bars)
             bars.clear()
-            async for closed in self._closed(max(0, until - span), newest[:-1], until):
-                bars.extend(closed)
+            with progress("Fetching history", wanted) as advance:
+                async for closed in self._closed(max(0, until - span), newest[:-1], until):
+                    advance(min(len(closed), wanted - len(bars)))
+                    bars.extend(closed)
             if len(bars) in (wanted, found):
                 break
             span *= 4

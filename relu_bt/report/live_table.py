@@ -36,7 +36,6 @@ class LiveTable:
         self._live = Live(auto_refresh=False, redirect_stderr=sys.stderr.isatty())
 
     def __enter__(self) -> Self:
-        self._live.start()
         self._painter.start()
         return self
 
@@ -44,10 +43,13 @@ class LiveTable:
         self._over.set()
         self._news.set()
         self._painter.join()
-        self._live.update(self._table() if self._closed or self._forming else "")
-        self._live.stop()
+        if self._book:
+            self._live.update(self._table())
+            self._live.stop()
 
     def __call__(self, update: Update) -> None:
+        if not self._book:  # until now, the terminal was left to a progress bar
+            self._live.start()
         self._forming = None if update.bar.closed else update
         last, _ = self._book.get(update.symbol, (None, None))
         self._book[update.symbol] = (update, None) if update.bar.closed else (last, update)
@@ -56,7 +58,6 @@ class LiveTable:
         self._news.set()
 
     def _paint(self) -> None:
-        self._live.update(plain(f"{self._title}: waiting for a bar", "dim"), refresh=True)
         while self._news.wait() and not self._over.is_set():
             self._news.clear()
             self._live.update(self._table(), refresh=True)

@@ -183,3 +183,11 @@ def test_status_of_what_is_no_journal(cli, tmp_path):
     assert "There is no journal" in cli("status", tmp_path / "none.db").err
     assert "Cannot use the journal" in cli("status", tmp_path / "prices.csv").err
     assert [file.name for file in tmp_path.iterdir()] == ["prices.csv"]
+
+
+def test_catching_up_into_a_file_shows_progress(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("relu_bt.progress.NOTE_SECONDS", 0)
+    BARS.to_csv(tmp_path / "a.csv")
+    done = cli("live", tmp_path / "a.csv", "--set", "period=5", "--no-bounds")
+    assert f"Catching up: {len(BARS)} so far." in done.err
+    assert len(done.out.splitlines()) == len(BARS)

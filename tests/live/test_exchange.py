@@ -104,6 +104,15 @@ def test_the_websocket_drives_the_run_and_the_first_line_has_a_signal(serve):
     assert decided(lines) == backtested(table_of(rows[34:49]), **PERIOD)[6:]
 
 
+def test_fetching_a_history_shows_progress(serve, capsys, monkeypatch):
+    monkeypatch.setattr("relu_bt.progress.NOTE_SECONDS", 0)
+    rows = candles(2600)
+    with running(feed_for(serve(rows, now=2550), history=2500)) as (_, reach):
+        reach(rows[2550][0])
+    counts = re.findall(r"Fetching history: ([\d,]+) of 2,500", capsys.readouterr().err)
+    assert (len(counts) >= 3, counts[-1]) == (True, "2,500")
+
+
 def test_it_polls_while_the_socket_is_down_and_then_listens_again(serve, capsys):
     rows = candles(60)
     server = serve(rows, now=40)
