@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 
 from relu_bt.prices.live_bar import Bar
+from relu_bt.prices.market import LONGEST_ABSENCE
 from relu_bt.times import DAY
 
-DELISTED_AFTER = 14 * DAY  # behind the other symbols: longer than any exchange's holidays
 DELISTED_AFTER_BARS = 3
 SAME_ROW = 0.9  # of a bar's length, within which stamps that differ share a row
 
@@ -90,5 +90,7 @@ def is_daily(length: float) -> bool:
 
 def delisted(last_stamps: Mapping[str, int], length: float) -> dict[str, int]:
     """The symbols that the others have left far behind, with the stamp of their last bar."""
-    limit = max(last_stamps.values(), default=0) - max(DELISTED_AFTER, DELISTED_AFTER_BARS * length)
+    limit = max(last_stamps.values(), default=0) - max(
+        LONGEST_ABSENCE, DELISTED_AFTER_BARS * length
+    )
     return {symbol: stamp for symbol, stamp in last_stamps.items() if stamp < limit}

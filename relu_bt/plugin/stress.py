@@ -59,7 +59,7 @@ def stress(
         raise InputError(f"limit is a fraction of the equity, below 1, not {limit:g}: 4% is 0.04.")
     effort = finite("tolerance", tolerance, 0), None if budget is None else whole("budget", budget)
     setup = Setup.of(strategy, bars, **options)
-    if (count := int((~setup.market.delisted).sum())) > MOST_ASSETS and replay is None:
+    if (count := int((~setup.market.gone).sum())) > MOST_ASSETS and replay is None:
         raise InputError(f"A stress test takes up to {MOST_ASSETS} assets, not {count:,}.")
     rows = None if replay is None else replayed_rows(setup.market, replay)
     rules = setup.rules(setup.params) if setup.has_rules else None

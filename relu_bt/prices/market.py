@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from relu_bt.clock import stamps
 from relu_bt.errors import InputError, too_few_bars
 from relu_bt.features.derived import Derived, derived_under
 from relu_bt.features.expression import Feature
@@ -21,8 +22,9 @@ from relu_bt.prices.adjustment import up_to
 from relu_bt.prices.inputs import known_by, read_inputs
 from relu_bt.prices.timeline import Rows, Timeline
 from relu_bt.prices.universe import read_universe
-from relu_bt.times import time_text
+from relu_bt.times import DAY, time_text
 
+LONGEST_ABSENCE = 14 * DAY  # longer than any exchange's holidays
 MOST_DERIVED_KEPT = 16  # columns, for the next features that read them
 
 
@@ -214,6 +216,12 @@ class Market:
         return np.array(
             [rows > 1 and rows >= np.diff(own).max(initial=1) for rows, own in pairs], bool
         )
+
+    @cached_property
+    def gone(self) -> NDArray[np.bool_]:
+        """The delisted assets that are too far behind for a holiday or a late download."""
+        times = stamps(self.times)
+        return np.asarray(self.delisted & (times[-1] - times[self.last_rows] > LONGEST_ABSENCE))
 
     @cached_property
     def listed(self) -> NDArray[np.bool_]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -31,14 +32,14 @@ Moves: TypeAlias = float | Mapping[str, float] | None
 
 @dataclass(frozen=True, eq=False)
 class ComingBars:
-    """So many rows after a market's last. Each asset that is still listed keeps its calendar."""
+    """So many rows after a market's last. Each asset that is not gone keeps its calendar."""
 
     market: Market
     horizon: int
 
     @cached_property
     def assets(self) -> NDArray[np.intp]:
-        return np.flatnonzero(~self.market.delisted)
+        return np.flatnonzero(~self.market.gone)
 
     @cached_property
     def names(self) -> list[str]:
@@ -126,12 +127,15 @@ class ComingBars:
 
     def in_words(self) -> str:
         """What no path changes."""
-        words = "volume, other data and rates stay as they are"
-        gone = [name for name in self.market.bars if name not in self.names]
-        if not gone:
-            return words
-        which = ", ".join(gone) if len(gone) <= MOST_NAMED else f"{len(gone):,} assets"
-        return f"{words}; nothing is held in {which}, whose bars ended earlier"
+        market, parts = self.market, ["volume, other data and rates stay as they are"]
+        for which, words in (
+            (market.delisted & ~market.gone, "the latest bars of {} are missing, but more come"),
+            (market.gone, "nothing is held in {}, whose bars ended earlier"),
+        ):
+            if names := list(compress(market.bars, which)):
+                named = ", ".join(names) if len(names) <= MOST_NAMED else f"{len(names):,} assets"
+                parts.append(words.format(named))
+        return "; ".join(parts)
 
     @cached_property
     def _schedule(self) -> Schedule:

@@ -40,7 +40,7 @@ def replayed_rows(market: Market, replay: str | tuple[str, str]) -> slice:
             f"A replay takes 1 to {MOST_REPLAYED:,} bars, but from {first} to {last} there are "
             f"{max(stop - start, 0):,}."
         )
-    for name, row, gone in zip(market.bars, market.first_rows, market.delisted, strict=True):
+    for name, row, gone in zip(market.bars, market.first_rows, market.gone, strict=True):
         if row >= start and not gone:
             raise InputError(f"{name} starts on {time_text(times[row])}, too late for the replay.")
     return slice(start, stop)

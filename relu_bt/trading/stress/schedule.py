@@ -24,7 +24,7 @@ class Schedule(NamedTuple):
 def schedule(market: Market, horizon: int) -> Schedule:
     """With so many more rows."""
     past: dict[str, Any] = {name: bars.index for name, bars in market.bars.items()}
-    today, listed = len(market.times) - 1, np.flatnonzero(~market.delisted).tolist()
+    today, listed = len(market.times) - 1, np.flatnonzero(~market.gone).tolist()
     names = list(past)
     coming = _guessed(market, listed, horizon + today - int(market.last_rows[listed].min()))
     guessed = Timeline.of(past | {names[x]: past[names[x]].append(coming[x]) for x in listed})

@@ -1,5 +1,6 @@
 """In a book, each asset's coming bars keep to its own days."""
 
+import backtrader as bt
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +10,12 @@ from relu_bt import features as F
 from tests.trading.stress.cases import prices, strategy
 
 HOLD = strategy(F.close * 0 + 1)
+
+
+class BuysAll(bt.Strategy):
+    def nextstart(self):
+        for data in self.datas:
+            self.order_target_percent(data, 0.4)
 
 
 def book(end="2021-06-04", **weeks):
@@ -69,6 +76,23 @@ def test_a_replay_loses_no_move_to_a_closed_market(last):
         growth = past[:last].iloc[-1] / past["2021-03-02"]
         assert path.close.iloc[-1] / past.iloc[-1] == pytest.approx(growth)
     assert np.all(found.path["stock"].index.day_of_week < 5)
+
+
+@pytest.mark.parametrize("missing", [2, 5, 9])
+@pytest.mark.parametrize("kind", [HOLD, BuysAll])
+def test_an_asset_on_a_long_holiday_or_in_a_stale_file_is_still_at_risk(kind, missing):
+    bars = book(newyork="1111100", tokyo="1111100")
+    bars["tokyo"] = bars["tokyo"][:-missing]
+    found = rb.stress(kind, bars, move={"newyork": 0.0, "tokyo": 0.1}, horizon=2, commission=0)
+    assert days_of(found) == {"newyork": "Mon Tue", "tokyo": "Mon Tue"}
+    assert "the latest bars of tokyo are missing, but more come" in found.assumed
+
+    later = {name: pd.concat([bars[name], found.path[name]]) for name in bars}
+    run = rb.backtest(kind, later, commission=0)
+    held = run.positions["tokyo"].iloc[-1] * bars["tokyo"].close.iloc[-1]
+    assert held > 10_000
+    assert found.attained_amount == pytest.approx(held * (1 - 0.9**2))
+    assert found.proved is None or found.attained <= found.proved
 
 
 def test_an_absence_that_would_count_as_delisting_is_refused():
