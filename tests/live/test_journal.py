@@ -34,7 +34,7 @@ def restored(tmp_path, version):
     return path
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 @pytest.mark.parametrize("symbol", [None, "COMP"])
 def test_a_journal_of_each_format_opens_whole_and_resumes(tmp_path, version, symbol):
     path = restored(tmp_path, version)
