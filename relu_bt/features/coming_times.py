@@ -100,7 +100,8 @@ def _months_later(guess: Stamps, length: Stamps, recent: Stamps) -> Stamps:
     first, following = ((months + i).astype("M8[M]").astype("M8[D]") for i in (0, 1))
     days = recent // DAY - month_numbers(recent).astype("M8[M]").astype("M8[D]").view(np.int64)
     at_end = days.min(axis=0) >= 24
-    day = np.where(at_end, following - 1, np.minimum(first + days.min(axis=0), following - 1))
+    last = following - np.timedelta64(1, "D")
+    day = np.where(at_end, last, np.minimum(first + days.min(axis=0).astype("m8[D]"), last))
     business = np.where(at_end, *(np.busday_offset(day, 0, x) for x in ("backward", "forward")))
     day = np.where((FIELDS["weekday"](recent) < 5).all(axis=0), business, day)
     return np.asarray(day.view(np.int64) * DAY + guess % DAY)

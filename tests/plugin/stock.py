@@ -1,6 +1,9 @@
 """Runs that can be compared between backtrader's own Cerebro and ours."""
 
+import pickle
+
 import backtrader as bt
+import pytest
 
 from tests.market_data import random_bars
 
@@ -40,3 +43,10 @@ def cerebro_of(engine, strategy, *frames, feed=bt.feeds.PandasData, **options):
     cerebro.addstrategy(strategy)
     cerebro.addanalyzer(Ledger)
     return cerebro
+
+
+def require_a_cerebro_that_pickles():
+    try:
+        pickle.dumps(bt.Cerebro())
+    except TypeError:
+        pytest.skip("backtrader's own Cerebro cannot be pickled from Python 3.14")

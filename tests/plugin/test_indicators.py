@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import relu_bt as rb
 from relu_bt import features as F
 from tests.market_data import bars_of, random_bars
+from tests.plugin.stock import require_a_cerebro_that_pickles
 
 
 def shortfall(x, target=0.0):
@@ -90,13 +91,6 @@ def run(feed=rb.BarsFeed, add="adddata", second=None, smooth=0, **options):
     getattr(cerebro, add)(feed(dataname=BARS), **weekly)
     cerebro.addstrategy(Watch, smooth=smooth, feed=-1)
     return cerebro.run()
-
-
-def require_a_cerebro_that_pickles():
-    try:
-        pickle.dumps(bt.Cerebro())
-    except TypeError:
-        pytest.skip("backtrader's own Cerebro cannot be pickled from Python 3.14")
 
 
 def optimise():

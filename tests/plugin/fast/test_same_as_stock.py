@@ -8,7 +8,7 @@ import pytest
 
 import relu_bt as rb
 from tests.plugin import plain_strategies as plain
-from tests.plugin.stock import cerebro_of, ticked_bars
+from tests.plugin.stock import cerebro_of, require_a_cerebro_that_pickles, ticked_bars
 
 BARS = ticked_bars(250, tick=0.1)
 
@@ -252,6 +252,8 @@ def test_backtraders_own_frames_load_alike(frame, params):
 
 @pytest.mark.parametrize("processes", [1, 2])
 def test_optstrategy_gives_the_same_runs(processes):
+    if processes > 1:
+        require_a_cerebro_that_pickles()
     results = []
     for engine in (bt.Cerebro, rb.Cerebro):
         cerebro = engine(maxcpus=processes)
