@@ -14,6 +14,7 @@ from relu_bt.plugin.strategy import SignalStrategy
 from relu_bt.prices.market import Market
 from relu_bt.risk.terms import Terms
 from relu_bt.trading.account import Account
+from relu_bt.trading.benchmark import read_benchmark
 from relu_bt.trading.book import Run
 from relu_bt.trading.compiled import run_compiled
 from relu_bt.trading.result import BacktestResult, result_of
@@ -80,7 +81,8 @@ class Setup:
         market = Market.of(bars).until(given.get("end")).with_inputs(given.get("inputs"))
         market.require_positive_prices()
         start = None if given.get("start") is None else market.first_from(given["start"])
-        benchmark = None if given.get("benchmark") is None else Market.of(given["benchmark"])
+        other = given.get("benchmark")
+        benchmark = None if other is None else read_benchmark(other, market)
         return cls(name, kind, params, market, start, account, terms, benchmark, script)
 
     @property

@@ -66,14 +66,14 @@ def run_compiled(
     account: Account,
     first: int,
     wishes: Wishes | None = None,
+    stop: int | None = None,
 ) -> Run:
     rules.require_complete()
     book = open_book(name, rules, market, account, first)
     quotes = quotes_of(market, account, first, ranges=rules.stops is not None)
     equity, lines = np.full(len(market.times), account.cash), list[Records]()
-    stop = trade(
-        book, quotes, wishes or wishes_of(rules, market), first, len(equity), equity, lines
-    )
+    wishes = wishes or wishes_of(rules, market)
+    stop = trade(book, quotes, wishes, first, stop or len(equity), equity, lines)
     require_no_fault(book, market, stop)
     return run_of(book, equity[:stop], lines, first)
 

@@ -171,13 +171,14 @@ def result_of(
         figures = Metrics(measure(record), activity.trading_figures(run, market, account, record))
         return Assessment(name, "equity", record, figures)
 
+    equity = curve(run)
     if benchmark is None:
-        held = buy_and_hold(market, account, run.first, rules)
+        held = buy_and_hold(market, account, run.first, rules, len(run.equity))
         holding = assessed(NAME, held, market, curve(held))
     else:
         title = next(iter(benchmark.bars)) if len(benchmark.bars) == 1 else "benchmark"
-        holding = assessed(title, *held_beside(benchmark, market.times[run.first :], account))
-    risk = assessed(name, run, market, equity := curve(run)).beside(holding)
+        holding = assessed(title, *held_beside(benchmark, pd.DatetimeIndex(equity.index), account))
+    risk = assessed(name, run, market, equity).beside(holding)
     return BacktestResult(name, params, account, market, run, equity, risk, rules, move)
 
 

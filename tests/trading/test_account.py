@@ -255,6 +255,34 @@ def test_another_benchmark_is_bought_at_the_first_trade():
     assert result.risk.benchmark.name == "sp500"
 
 
+@pytest.mark.parametrize("engine", ["cerebro", "compiled"])
+@pytest.mark.parametrize("is_own", [True, False])
+def test_the_benchmark_ends_where_the_account_went_bust(engine, is_own):
+    class Short(rb.SignalStrategy):
+        def signal(self):
+            return F.close
+
+        def weight(self, signal):
+            return -(signal > 0)
+
+    bars = bars_of(100 * 1.1 ** np.arange(30))
+    options = {"commission": 0, "engine": engine, "benchmark": None if is_own else bars}
+    result = rb.backtest(Short, bars, **options)
+    assert result.bust_at < bars.index[15]
+    held = bars.close[result.bust_at] / bars.open.iloc[1]
+    assert result.benchmark["total_return"] == pytest.approx(held - 1)
+    assert result.risk.benchmark.record.index.equals(result.risk.record.index)
+
+
+def test_a_benchmark_of_longer_bars_is_refused_and_one_of_shorter_bars_is_not():
+    hours = random_bars(24 * 40, freq="h").tz_localize("UTC")
+    days = hours.resample("D").agg({"open": "first", "close": "last"})
+    with pytest.raises(rb.InputError, match=r"benchmark has 1d bars and the run 1h ones.*assess"):
+        rb.sweep("gain-loss", hours, {"period": [5, 6]}, benchmark=days)
+    own, finer = (rb.backtest("gain-loss", days, period=5, benchmark=x) for x in (None, hours))
+    assert finer.benchmark["final_value"] == pytest.approx(own.benchmark["final_value"])
+
+
 def test_a_strategys_own_names_win():
     class Own(rb.SignalStrategy):
         params = {"leverage": 0.25, "rebalance": 5}
