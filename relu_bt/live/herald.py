@@ -11,13 +11,14 @@ import pandas as pd
 from relu_bt.clock import stamps
 from relu_bt.live import staleness
 from relu_bt.live.journal import Journal, reporting_faults
+from relu_bt.live.memory import Memory
 from relu_bt.live.news import News, Told
 from relu_bt.live.outbox import Outbox
 from relu_bt.live.plain_trader import PlainTrader
 from relu_bt.live.plan import Plan
 from relu_bt.live.trader import Trader
 from relu_bt.live.update import Update
-from relu_bt.live.wording import alert_text, farewell_text, named, standing_text
+from relu_bt.live.wording import alert_text, farewell_text, named, split_text, standing_text
 from relu_bt.notes import count, note
 from relu_bt.prices.live_source import INPUT
 from relu_bt.times import time_text
@@ -33,6 +34,7 @@ class Herald:
         self,
         plan: Plan,
         journal: Journal,
+        memory: Memory,
         outlets: "Sequence[Webhook | Service]",
         stale_after: float | None,
     ) -> None:
@@ -47,7 +49,9 @@ class Herald:
         self._saved_at = 0.0
         self.checks_age = False
         self.stale_inputs: list[str] = []
-        self.is_revised = False  # the past, since the last run
+        self._is_revised, self._rewritten = memory.is_changed, dict(memory.rewritten)
+        # A backtest trades a plain strategy's fixed sizes in the new shares, unlike the reader.
+        self._splits = {} if plan.rules else dict(memory.splits)
 
     def _told_to(self, outlet: str) -> dict[str, Told]:
         sql = "SELECT symbol, told, orders FROM alerts WHERE outlet = ? AND told IS NOT NULL"
@@ -111,6 +115,9 @@ class Herald:
         self._unsaved.update(symbols)
         for box in self._outboxes if symbols else ():
             self._post(box, trader, symbols)
+        for symbol in symbols:  # each is news only once
+            self._splits.pop(symbol, None)
+            self._rewritten.pop(symbol, None)
 
     def _post(self, box: Outbox, trader: Trader | PlainTrader, symbols: Iterable[str]) -> None:
         alerts, known = [], {}
@@ -118,20 +125,24 @@ class Herald:
             update, told = self.latest[symbol], box.asked.get(symbol)
             if told is None and self._plan.rules and math.isnan(update.weight):
                 continue
-            news = News.of(trader.position(update), told, update.bar.stamp)
+            position, rewritten = trader.position(update), self._rewritten.get(symbol)
+            news = News.of(position, told, update.bar.stamp, rewritten)
             if news.must_wait:
                 continue
-            if news.is_worth_telling:
-                alerts.append(self._alert_of(update, news))
+            split = self._splits.get(symbol) if told and (told.stance or told.standing) else None
+            if split or news.is_worth_telling:
+                alerts.append(self._alert_of(update, news, split))
             else:
                 known[symbol] = news.after
         box.pass_over(known)
         if alerts:
             box.post(alerts)
 
-    def _alert_of(self, update: Update, news: News) -> "Alert":
+    def _alert_of(self, update: Update, news: News, split: float | None) -> "Alert":
         text = alert_text(update, news, self._before.get(update.symbol))
-        if self.is_revised and news.before and not self._before:  # and no bar is new
+        if split:
+            text += f" {split_text(split)}"
+        elif self._is_revised and news.before and not self._before:  # and no bar is new
             text += " Revised, after a change of prices, parameters or symbols."
         if is_stale := self.checks_age and self._is_stale(update.symbol):
             old = staleness.age_text(staleness.age(update.bar.stamp))

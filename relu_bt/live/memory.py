@@ -33,12 +33,14 @@ class Memory:
         self.symbols: list[str] = []
         self._news: list[str] = []  # the parameters that have changed
         self.is_changed = False  # since the last run, so that other signals are no surprise
+        self.splits: dict[str, float] = {}  # since then too
         self._claim_symbols(self._claim_run(plan))
         stored = journal.tables(self._others)
         self.last_ids = {name: int(table["id"].iloc[-1]) for name, table in stored.items()}
         self._revise(stored)
         # Each symbol's last stamp before this run.
         self.seen = {name: int(table.index[-1]) for name, table in stored.items()}
+        self.rewritten = dict(self.seen) if self._news else {}  # by other parameters
         self._kept = self._in_book(stored)
 
     def tables(self, keep: bool = False) -> dict[str, pd.DataFrame]:
@@ -173,7 +175,9 @@ class Memory:
             bars = changed = file.iloc[:0].assign(id=0)
             if name in stored:
                 label = table.attrs.get("source", name)
-                bars, changed, remarks = revise(stored[name], file, table.index, label)
+                bars, changed, remarks, split = revise(stored[name], file, table.index, label)
+                if split != 1:
+                    self.splits[name] = split
                 if remarks:
                     self._record(f"In {label}, {'; '.join(remarks)}. The run goes on from these.")
                 self.is_changed |= bool(len(changed))

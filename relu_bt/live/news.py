@@ -10,6 +10,8 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
+from numpy import sign
+
 from relu_bt.kernels.book import REASONS
 from relu_bt.live.paper import STOPS
 from relu_bt.live.position import PaperOrder, Position
@@ -46,9 +48,14 @@ class News(NamedTuple):
     called_off: Sequence[PaperOrder] = ()
 
     @classmethod
-    def of(cls, position: Position, told: Told | None, stamp: int) -> Self:
-        """`stamp` is of the symbol's last bar, at which a new reader begins."""
-        known = told or Told(position.stance, stamp)
+    def of(cls, position: Position, told: Told | None, stamp: int, rewritten: int | None) -> Self:
+        """`stamp` is of the symbol's last bar, at which a new reader begins.
+
+        Up to the bar `rewritten`, the reader followed other parameters, and made other trades.
+        """
+        known, is_restated = told or Told(position.stance, stamp), False
+        if told and rewritten is not None:
+            known, is_restated = told._replace(stamp=rewritten + 1, keys=()), True
         fills = [
             x
             for x in position.fills
@@ -57,8 +64,11 @@ class News(NamedTuple):
         last = fills[-1].stamp if fills else known.stamp
         keys = known.keys * (last == known.stamp) + tuple(x.key for x in fills if x.stamp == last)
         after = Told(position.stance, last, keys, position.target, tuple(position.standing))
-        match = _match_plain if position.target is None else _match_due
-        return cls(position, told, after, *match(position, known, fills))
+        if position.target is None:
+            return cls(position, told, after, *_match_plain(position, known, fills))
+        if is_restated:
+            return cls(position, told, after, *_match_restated(position, known, stamp))
+        return cls(position, told, after, *_match_due(position, known, fills))
 
     @property
     def has_new_stance(self) -> bool:
@@ -107,6 +117,15 @@ def _match_due(position: Position, known: Told, fills: Sequence[PaperOrder]) -> 
     elif position.standing and not _differs(position.target, known.target):
         return fills, (), ()
     return fills, position.standing, known.standing
+
+
+def _match_restated(position: Position, known: Told, stamp: int) -> Matched:
+    """Only an order that starts from the reader's own side. Otherwise the new stance says it."""
+    unmade = [x for x in known.standing if x.stamp == stamp]
+    if unmade and not _differs(position.stance, known.stance):
+        return (), (), ()
+    side = sign(unmade[0].held_before if unmade else known.stance)
+    return (), [x for x in position.standing if sign(x.held_before) == side], unmade
 
 
 def _match_plain(position: Position, known: Told, fills: Sequence[PaperOrder]) -> Matched:

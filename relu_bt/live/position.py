@@ -21,6 +21,10 @@ class PaperOrder(NamedTuple):
     def side(self) -> str:
         return "buy" if self.size > 0 else "sell"
 
+    @property
+    def held_before(self) -> float:
+        return self.held - self.size
+
     def described(self) -> dict[str, Any]:
         return {"side": self.side, "size": abs(self.size), "kind": self.kind, "price": self.price}
 

@@ -16,6 +16,7 @@ from relu_bt.times import time_text
 NOISE = 2e-6  # vendors compute adjusted prices in single precision
 AROUND = 2  # bars on each side, from which a bar's scale is read
 SPLIT = 1.4  # a ratio of prices from which a split is likelier than a move
+LEAST_SPLIT = 1.15  # a rescaling by less is taken for a dividend's
 FEWEST_STRANGERS, MOST_STRANGERS = 5, 0.25  # bars, and their share, that fit no scale
 BOUNDS = ["open", "high", "low", "close"]
 
@@ -24,6 +25,7 @@ class Revision(NamedTuple):
     bars: pd.DataFrame  # the journal's as they should be, by stamp; a new one has the id 0
     changed: pd.DataFrame  # those of them that differ
     remarks: list[str]
+    split: float = 1.0  # new shares for old
 
 
 def revise(stored: pd.DataFrame, file: pd.DataFrame, times: pd.Index, name: str) -> Revision:
@@ -40,7 +42,7 @@ def revise(stored: pd.DataFrame, file: pd.DataFrame, times: pd.Index, name: str)
     shared = file.index.intersection(stored.index)
     if shared.empty:
         _require_joint(stored, fresh, name)
-    new, remarks = stored.reindex(stored.index.union(file.index)), []
+    new, remarks, split = stored.reindex(stored.index.union(file.index)), [], 1.0
     if not shared.empty:
         before, after = stored.loc[shared], file.loc[shared]
         scales, strays = _scales(before, after)
@@ -54,13 +56,15 @@ def revise(stored: pd.DataFrame, file: pd.DataFrame, times: pd.Index, name: str)
             )
         _carry_over(new, before, after, scales)
         remarks = _remarks(before, after, scales, strays, when)
+        if not 1 / LEAST_SPLIT < scales[-1] < LEAST_SPLIT:
+            split = 1 / float(scales[-1])
     new.loc[file.index, columns] = file
     new["id"] = new["id"].fillna(0).astype(int)
     if added := len(new) - len(stored):
         remarks.append(f"{count(added, 'earlier bar')} filled in")
     was = stored.reindex(new.index)[columns]
     differs = ((new[columns] != was) & (new[columns].notna() | was.notna())).any(axis=1)
-    return Revision(new, new[differs], remarks)
+    return Revision(new, new[differs], remarks, split)
 
 
 def believable(closes: Floats) -> np.ndarray:

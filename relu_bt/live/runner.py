@@ -78,8 +78,8 @@ def run_live(
         kept = Journal(journal)
         running.callback(kept.close)
         memory = Memory(kept, plan, source, files)
-        herald = Herald(plan, kept, outlets, stale_after)
-        herald.checks_age, herald.is_revised = source.is_daily_job, memory.is_changed
+        herald = Herald(plan, kept, memory, outlets, stale_after)
+        herald.checks_age = source.is_daily_job
         if source.is_daily_job:
             herald.check_inputs(files)
         run = LiveRun(plan, source, output, kept, memory, herald, lookout, wait)

@@ -6,6 +6,8 @@ from decimal import ROUND_CEILING, ROUND_FLOOR
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from numpy import sign
+
 from relu_bt.live.news import News
 from relu_bt.live.position import PaperOrder, Position
 from relu_bt.live.update import Update
@@ -38,7 +40,7 @@ def alert_text(update: Update, news: News, before: Update | None) -> str:
         head = _plain_head(news._replace(placed=new), fills)
         resting = [order_text(x.described()) for x in position.standing if x not in new]
     else:
-        verb, head = _head(news, fills)
+        verb, head = _head(news, fills, update.bar.stamp)
         if news.before and news.has_new_stance and not _is_forced(news):
             crossing = _crossing(update, before)
     parts = [
@@ -47,6 +49,8 @@ def alert_text(update: Update, news: News, before: Update | None) -> str:
         *[f"Resting: {'; '.join(resting)}"] * bool(resting),
         *flips(update.outlook, update.bar.close, verb),
     ]
+    if update.outlook.get("stops") and any(map(_changes_side, position.standing)):
+        parts.append("Stops are for a fill at this close, and move with the real one")
     return ". ".join(parts) + "."
 
 
@@ -71,6 +75,10 @@ def farewell_text(symbol: str, told: float) -> str:
     return f"{symbol}: {_verb(0.0, told)}. It has left the book, and is no longer followed."
 
 
+def split_text(ratio: float) -> str:
+    return f"Split {ratio:.4g} for 1: these units are new shares, so bring your position to them."
+
+
 def flips(outlook: dict[str, Any], close: float, verb: str = "") -> list[str]:
     """The stops, and the nearest two next closes at which it trades."""
     runs, texts = _runs(outlook), []
@@ -93,26 +101,37 @@ def _plain_head(news: News, fills: list[str]) -> str:
     return f"{'; '.join(orders)}. Then {held}" if orders else held
 
 
-def _head(news: News, fills: list[str]) -> tuple[str, str]:
+def _head(news: News, fills: list[str], stamp: int) -> tuple[str, str]:
     """The last thing that a SignalStrategy does, and all that it has done and will do."""
     position, told, target = news.position, news.before, news.position.target or 0.0
     if told is None and not fills:
         verb = _verb(target, None)
-        return verb, verb if abs(target) in (0, 1) else f"{held_text(target)} of the account"
+        held = verb if abs(target) in (0, 1) else f"{held_text(target)} of the account"
+        for due in news.placed:
+            if due.held_before and _changes_side(due):
+                held += f" from the next open ({_order_verb(due)})"
+        return verb, held
     if news.placed:
         (due,) = news.placed
         return _due_verb(due, target), ", then ".join([*fills, _due_text(due, position)])
-    if fills and _sign(news.filled[-1].held) == _sign(target):
+    if fills and sign(news.filled[-1].held) == sign(target):
         verb = _order_verb(news.filled[-1])
         return verb, ", then ".join(fills) + _goal(verb, position)
-    if told and not (fills or news.has_new_stance or news.has_new_target):
-        (due,) = news.called_off
-        return "", f"called off: {_order_verb(due)}{_reason(due)}"
+    for due in () if fills else news.called_off:
+        called_off = f"called off: {_order_verb(due)}{_reason(due)}"
+        if not (news.has_new_stance or news.has_new_target):
+            return "", called_off
+        if due.stamp == stamp and sign(due.held_before) == sign(target):  # not yet made
+            return "", f"{called_off}. Stay {held_text(target)}" + " of the account" * bool(target)
     # No order leads there: cash or lots allow none, or the past has been worked out anew.
     was = 0.0 if told is None else told.stance if told.target is None else told.target
     verb = _verb(target, news.filled[-1].held if fills else was)
     reason = "" if fills or news.has_new_stance else " (new shares)"
     return verb, ", then ".join([*fills, verb + _goal(verb, position) + reason])
+
+
+def _changes_side(order: PaperOrder) -> bool:
+    return bool(sign(order.held) != sign(order.held_before))
 
 
 def _is_forced(news: News) -> bool:
@@ -141,11 +160,11 @@ def _due_text(due: PaperOrder, position: Position) -> str:
 
 def _due_verb(due: PaperOrder, target: float) -> str:
     """Without cash, a turn may get no further than to close the position."""
-    return _verb(due.held or target, due.held - due.size)
+    return _verb(due.held or target, due.held_before)
 
 
 def _order_verb(order: PaperOrder) -> str:
-    return _verb(order.held, order.held - order.size)
+    return _verb(order.held, order.held_before)
 
 
 def _reason(order: PaperOrder) -> str:
@@ -161,10 +180,6 @@ def _goal(verb: str, position: Position) -> str:
 
 def _percent(part: float) -> str:
     return f"{float(f'{100 * abs(part):.3g}'):g}%"
-
-
-def _sign(number: float) -> int:
-    return (number > 0) - (number < 0)
 
 
 def _runs(outlook: dict[str, Any]) -> list[ActionStretch]:
