@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from relu_bt.errors import InputError
 from relu_bt.times import DAY, FEWEST_BARS, SAME_LENGTH, instants
 
 Stamps: TypeAlias = NDArray[np.int64]  # microseconds since 1970; times without a zone count as UTC
@@ -61,9 +62,49 @@ def moments(times: "pd.Index[Any]", length: int | None = None) -> Moments:
 
 def latest_known(source: "pd.Index[Any]", at: "pd.Index[Any]") -> NDArray[np.intp]:
     """At the close of each bar of `at`, the last bar of `source` that has closed, or -1."""
-    source, at = pd.DatetimeIndex(source), pd.DatetimeIndex(at)
-    source, at = in_home_zone(source, at.tz), in_home_zone(at, source.tz)
-    return moments(source).closes.searchsorted(moments(at).closes, "right") - 1
+    return closed_by(pd.DatetimeIndex(source), pd.DatetimeIndex(at), at_open=False) - 1
+
+
+def closed_by(source: pd.DatetimeIndex, at: pd.DatetimeIndex, at_open: bool) -> NDArray[np.intp]:
+    """How many bars of `source` have closed at each close, or open, of `at`."""
+    source, length = in_home_zone(source, at.tz), bar_length(at)
+    require_comparable(source, at.tz, length)
+    now = read_at(at, source.tz, length)
+    known = day_ends(source) if length < DAY else moments(source).closes
+    return known.searchsorted(now.opens if at_open else now.closes, "right")
+
+
+def require_comparable(source: pd.DatetimeIndex, zone: Any, length: int) -> None:
+    """With bars of this zone and length. A time of day without a zone could be hours off."""
+    if (source.tz is None) != (zone is None) and (bar_length(source) if zone else length) < DAY:
+        raise InputError(
+            f"The times of {'an input' if zone else 'the prices'} have no time zone, but those of "
+            f"{'the prices' if zone else 'an input'} have, so a later bar could be taken for an "
+            "earlier one. Give the zone with --timezone (timezone= of read_bars)."
+        )
+
+
+def day_ends(times: pd.DatetimeIndex) -> Stamps:
+    """The closes, for bars within a day to read. A daily bar may have traded until midnight."""
+    times, length = in_home_zone(times), bar_length(times)
+    closes = moments(times, length).closes
+    if length < DAY or is_utc(times):
+        return closes
+    midnights = pd.to_datetime(wall_stamps(times) // DAY * DAY + DAY, unit="us")
+    return np.maximum(closes, stamps(midnights.tz_localize(times.tz, False, "shift_forward")))
+
+
+def read_at(times: pd.DatetimeIndex, zone: Any, length: int | None = None) -> Moments:
+    """The moments of bars that read a series of this zone.
+
+    Within a day, a plain date is over only when it is both in UTC and on the bars' own clock.
+    """
+    length = length or bar_length(times)
+    own = moments(in_home_zone(times, zone), length)
+    if zone is not None or length >= DAY:
+        return own
+    behind = np.minimum(wall_stamps(times) - stamps(times), 0)
+    return Moments(own.opens + behind, own.closes + behind)
 
 
 def in_home_zone(times: pd.DatetimeIndex, *zones: Any) -> pd.DatetimeIndex:
@@ -81,7 +122,7 @@ def is_utc(times: pd.DatetimeIndex) -> bool:
 
 def _sessions(times: pd.DatetimeIndex) -> Moments:
     starts = stamps(times)
-    if is_utc(times):  # the zone of markets that never close
+    if is_utc(times) or _start_whole_days(times):  # UTC is the zone of markets that never close
         return Moments(starts, np.minimum(starts + DAY, np.append(starts[1:], starts[-1:] + DAY)))
     wall = wall_stamps(times)
     dates = wall // DAY * DAY
@@ -90,6 +131,14 @@ def _sessions(times: pd.DatetimeIndex) -> Moments:
         # From Chicago to the Pacific, exchanges keep New York's hours.
         midnights = stamps(pd.to_datetime(dates, unit="us").tz_localize(NEW_YORK))
     return Moments(midnights + SESSION[0], np.maximum(midnights + SESSION[1], starts))
+
+
+def _start_whole_days(times: pd.DatetimeIndex) -> bool:
+    """Days of UTC shown in another zone, or currencies' days from Sunday to Thursday evening."""
+    clocks = wall_stamps(times) % DAY
+    if not (stamps(times) % DAY).any():
+        return bool(clocks.any())
+    return bool((clocks >= SESSION[1]).all()) and 6 in (days := times.day_of_week) and 4 not in days
 
 
 def _stamped_at_the_end(times: pd.DatetimeIndex, length: int) -> bool:

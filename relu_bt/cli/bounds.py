@@ -101,7 +101,7 @@ def bounds(
         shown = params | ({"model": model.name} if model else {})
         subject = ", ".join([name, *(f"{key}={value}" for key, value in shown.items())])
     market = Market.of(reading.bars(prices)).until(end)
-    market = market.with_inputs(options.inputs_of(inputs, reading)).with_columns([signal])
+    market = market.with_inputs(options.inputs_of(inputs, reading), end).with_columns([signal])
     (bars,) = market.bars.values()
     require_bar_length(length, bar_seconds(bars.index), prices)
     asked: dict[str, Any] = {

@@ -25,7 +25,7 @@ from relu_bt.features.other_data import (
     times_of,
 )
 from relu_bt.features.schedule import FIELDS, period_numbers
-from relu_bt.times import FEWEST_BARS
+from relu_bt.times import DAY, FEWEST_BARS
 
 RECENT_BARS = 20  # from which the clock tells when the last of them closes
 
@@ -143,6 +143,7 @@ class _Closes:
         self._length = None if seconds is None else round(seconds * 1e6)
         self._recent: deque[pd.Timestamp] = deque(maxlen=RECENT_BARS)
         self._expected: deque[int] = deque()
+        self.length = 0  # of the latest bar, and 0 while that is unknown
 
     def expect(self, times: pd.DatetimeIndex, zone: Any) -> None:
         """Works out those of a whole history at once."""
@@ -156,13 +157,14 @@ class _Closes:
         if self._expected:
             return self._expected.popleft()
         if self._length is None and len(self._recent) < FEWEST_BARS:
-            return time.value // 1000
+            return int(clock.read_at(pd.DatetimeIndex([time]), zone, 1).opens[0])
         # Times that were read from text have an offset, which summer changes.
         recent = [x.tz_convert(time.tz) if x.tz else x for x in self._recent]
         return self._of(pd.DatetimeIndex(recent), zone)[-1]
 
     def _of(self, times: pd.DatetimeIndex, zone: Any) -> list[int]:
-        return list(clock.moments(clock.in_home_zone(times, zone), self._length).closes.tolist())
+        self.length = self._length or clock.bar_length(times)
+        return list(clock.read_at(times, zone, self.length).closes.tolist())
 
 
 class _Series:
@@ -173,7 +175,8 @@ class _Series:
         self.latest = {op.column: math.nan for op in ops}
         self._stream = Stream(*(op.feature for op in ops))
         self._times: pd.DatetimeIndex | None = None  # the last few
-        self._waiting: deque[tuple[int, list[float]]] = deque()
+        self._waiting: deque[tuple[int, int, list[float]]] = deque()  # by close, and day's end
+        self._is_checked = False
         self.zone: Any = None
 
     def extend(self, bars: pd.DataFrame) -> None:
@@ -187,16 +190,25 @@ class _Series:
             for op in self._ops:
                 op.require_length(times)
         self._times, self.zone = times[-5 * RECENT_BARS :], times.tz
-        closes = clock.moments(times).closes[-len(bars) :].tolist()
+        closes, ends = (
+            x[-len(bars) :].tolist() for x in (clock.moments(times).closes, clock.day_ends(times))
+        )
         rows = bars.rename(columns=lambda name: str(name).lower()).assign(time=bars.index)
-        for close, row in zip(closes, rows.to_dict("records"), strict=True):
-            self._waiting.append((close, self._stream.update(row)))  # type: ignore[arg-type]
+        for close, end, row in zip(closes, ends, rows.to_dict("records"), strict=True):
+            self._waiting.append((close, end, self._stream.update(row)))  # type: ignore[arg-type]
 
     def advance(self, time: pd.Timestamp) -> None:
         """To the close of the main bar with this stamp."""
-        moment = self.main.next(time, self.zone)
-        while self._waiting and self._waiting[0][0] <= moment:
-            self.latest = dict(zip(self.latest, self._waiting.popleft()[1], strict=True))
+        moment, length = self.main.next(time, self.zone), self.main.length
+        if length and self._times is not None and not self._is_checked:
+            clock.require_comparable(self._times, time.tz, length)
+            self._is_checked = len(self._times) > 1
+        while self._waiting:
+            close, end, values = self._waiting[0]
+            if moment < (end if length < DAY else close):
+                break
+            self.latest = dict(zip(self.latest, values, strict=True))
+            self._waiting.popleft()
 
 
 class _Period:

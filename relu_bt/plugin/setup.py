@@ -27,6 +27,7 @@ TERMS = ("target", "annual_target", "bars_per_year")
 # A strategy's parameter of one of these names goes in `params`. Over any other option, it wins.
 RESERVED = ("cash", "commission", "slippage", "start", "end", *TERMS)
 DATA = ("start", "end", "benchmark", "inputs")
+ON_WEIGHTS = {"rebalance": "rebalance", "lot": "round to a lot", "band": "keep in a band"}
 OPTIONS = (*ACCOUNT, *Script._fields, *TERMS, *DATA)
 
 
@@ -71,14 +72,17 @@ class Setup:
         account, script = account_and_script(name, kind, take(*ACCOUNT, *Script._fields))
         terms = Terms.checked(**take(*TERMS))
         given = take(*DATA)
-        if "rebalance" in options.keys() | params.keys() and "rebalance" not in own:
-            raise InputError(f"{name} is not a SignalStrategy, so it has no weights to rebalance.")
+        for option in (x for x in ON_WEIGHTS if x in options | params and x not in own):
+            raise InputError(
+                f"{name} is not a SignalStrategy, so it has no weights to {ON_WEIGHTS[option]}."
+            )
         for option in options.keys() - own.keys():
             for meant in get_close_matches(option, OPTIONS, 1, 0.8):
                 raise InputError(f"{name} takes no {option}. Did you mean {meant}?")
         params |= options
         catalog.check_params(kind, params)
-        market = Market.of(bars).until(given.get("end")).with_inputs(given.get("inputs"))
+        end = given.get("end")
+        market = Market.of(bars).until(end).with_inputs(given.get("inputs"), end)
         market.require_positive_prices()
         start = None if given.get("start") is None else market.first_from(given["start"])
         other = given.get("benchmark")

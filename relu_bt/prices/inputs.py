@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from relu_bt.clock import in_home_zone, latest_known, moments, stamps, wall_stamps
+from relu_bt.clock import closed_by, in_home_zone, latest_known, stamps, wall_stamps
 from relu_bt.errors import InputError
 from relu_bt.features.coming_times import coming_stamps
 from relu_bt.notes import note
@@ -28,10 +28,11 @@ def read_inputs(
     }
 
 
-def known_by(name: str, bars: pd.DataFrame, assets: Iterable[pd.Index]) -> pd.DataFrame:
+def known_by(name: str, bars: pd.DataFrame, assets: Iterable[pd.Index], stop: int) -> pd.DataFrame:
     """An input as it stands before the next bar of assets with these times.
 
-    A later split must not rescale it.
+    Of bars that they have yet to see, it keeps none from `stop` on. A later split must not
+    rescale it.
     """
     times = [pd.DatetimeIndex(each) for each in assets]
     if not (count := max(int(latest_known(bars.index, x)[-1]) for x in times) + 1):
@@ -42,13 +43,15 @@ def known_by(name: str, bars: pd.DataFrame, assets: Iterable[pd.Index]) -> pd.Da
     if end - own[-1] > np.diff(own).max(initial=4 * DAY):
         note(f"The input {name} ends on {time_text(bars.index[-1])}. Later bars see that value.")
     latest = (x for x in times if end - stamps(x)[-1] < DAY)
-    return up_to(bars, max(count, min(_closed_by_next_open(bars.index, x) for x in latest)))
+    return up_to(
+        bars, max(count, min(stop, *(_closed_by_next_open(bars.index, x) for x in latest)))
+    )
 
 
 def _closed_by_next_open(source: pd.Index, times: pd.DatetimeIndex) -> int:
     """How many bars of `source` have, as New York's has when Tokyo opens."""
     source = pd.DatetimeIndex(source)
-    source, times = in_home_zone(source, times.tz), in_home_zone(times, source.tz)
+    times = in_home_zone(times, source.tz)
     coming = pd.to_datetime(coming_stamps(wall_stamps(times), last_only=True), unit="us")
     longer = times.append(coming.tz_localize(times.tz, True, "shift_forward"))
-    return int(moments(source).closes.searchsorted(moments(longer).opens[-1], "right"))
+    return int(closed_by(source, pd.DatetimeIndex(longer), at_open=True)[-1])

@@ -128,23 +128,29 @@ class Market:
         """Up to and including `time`. A date includes its whole day, and a month all its days."""
         if time is None:
             return self
-        time = str(time) if type(time) is date else time
-        stop = self.first_after(time)
-        if isinstance(time, str) and as_time(time).tz is None:
-            with suppress(TypeError, ValueError):  # a far year, or a time at which clocks change
-                stop = int(self.times.slice_locs(end=time)[1])
-        if not stop:
+        if not (stop := self._stop_at(time)):
             raise InputError(f"The bars start on {time_text(self.times[0])}, after {time}.")
         cut = self.rows(0, stop)
         # A split after the end must not rescale the prices before it.
         return replace(cut, bars={name: up_to(bars, len(bars)) for name, bars in cut.bars.items()})
 
-    def with_inputs(self, inputs: Any) -> Self:
+    def _stop_at(self, time: Any) -> int:
+        time = str(time) if type(time) is date else time
+        stop = len(self.times) if time is None else self.first_after(time)
+        if isinstance(time, str) and as_time(time).tz is None:
+            with suppress(TypeError, ValueError):  # a far year, or a time at which clocks change
+                stop = int(self.times.slice_locs(end=time)[1])
+        return stop
+
+    def with_inputs(self, inputs: Any, end: Any = None) -> Self:
         if inputs is None:
             return self
-        named, times = read_inputs(inputs).items(), [x.index for x in self.bars.values()]
-        times = times if self.timeline.moments else [self.times]
-        return replace(self, inputs={name: known_by(name, x, times) for name, x in named})
+        times = [x.index for x in self.bars.values()] if self.timeline.moments else [self.times]
+        known = {}
+        for name, bars in read_inputs(inputs).items():
+            alone = Market({name: bars}, Timeline.of({name: pd.DatetimeIndex(bars.index)}))
+            known[name] = known_by(name, bars, times, alone._stop_at(end))
+        return replace(self, inputs=known)
 
     def with_columns(self, features: Sequence[Feature]) -> Self:
         """With the columns that the features read of its files, beyond the usual five."""

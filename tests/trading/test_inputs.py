@@ -138,3 +138,86 @@ def test_a_second_file_can_be_adjusted_or_not_on_its_own(shared):
     assert adjusted("vix.csv --adjusted") is True
     assert adjusted("vix.csv --unadjusted") is False
     assert adjusted("vix.csv --day-first") is shared
+
+
+def hourly(zone):
+    return random_bars(24 * 45, freq="h", start="2023-02-20").tz_localize("UTC").tz_convert(zone)
+
+
+def days_of(hours, **edges):
+    return hours.resample("24h" if edges else "D", **edges).agg({"close": "last"}).dropna()
+
+
+def seen_by(bars, other):
+    """The input's close on each bar: in batch, which a stream must equal."""
+    feature, inputs = F.of("x", F.close), {"x": other}
+    values = feature.batch(bars, inputs=inputs)
+    stream = feature.stream(inputs=inputs)
+    stream.prime(bars[:30])
+    rows = bars[30:].assign(time=bars.index[30:]).to_dict("records")
+    np.testing.assert_array_equal([stream.update(row)[0] for row in rows], values[30:])
+    return values
+
+
+def assert_none_is_early(values, hours, closes, latest):
+    """Each value is the close of an hour that ended by the bar's close, at best `latest` before."""
+    ends = pd.Series(hours.index + pd.Timedelta("1h"), hours.close.to_numpy())
+    known = values.notna().to_numpy()
+    ages = closes[known] - pd.DatetimeIndex(ends[values[known]])
+    assert known.sum() > len(values) * 0.9
+    assert pd.Timedelta(0) <= ages.min() <= pd.Timedelta(latest)
+
+
+@pytest.mark.parametrize("zone", ["UTC", "America/New_York", "Asia/Tokyo", "Europe/London"])
+@pytest.mark.parametrize("zoned", ["both", "the hours", "neither"])
+def test_intraday_bars_see_a_daily_close_only_when_its_day_is_over(zone, zoned):
+    hours = hourly(zone)
+    days = days_of(hours).tz_localize(None) if zoned != "both" else days_of(hours)
+    hours = hours.tz_localize(None) if zoned == "neither" else hours
+    # A plain date also waits for UTC's midnight.
+    latest = "9h" if zoned == "the hours" and zone == "Asia/Tokyo" else "0h"
+    assert_none_is_early(seen_by(hours, days), hours, hours.index + pd.Timedelta("1h"), latest)
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "Asia/Tokyo"])
+def test_days_of_utc_that_are_shown_in_another_zone_last_from_their_stamps(zone):
+    days = days_of(hourly("UTC")).tz_convert(zone)
+    hours = hourly(zone)
+    assert_none_is_early(seen_by(hours, days), hours, hours.index + pd.Timedelta("1h"), "0h")
+    pd.testing.assert_series_equal(seen_by(days, days), days.close, check_names=False)
+
+
+def test_a_currencys_day_that_starts_in_the_evening_ends_on_the_next():
+    hours = hourly("UTC").tz_localize(None)
+    days = days_of(hours, offset="17h")
+    days = days[~days.index.day_of_week.isin([4, 5])]
+    stock = hours[hours.index.day_of_week < 5].at_time("16:00")
+    closes = stock.index + pd.Timedelta("1h")
+    assert_none_is_early(
+        seen_by(stock.set_axis(stock.index.normalize()), days), hours, closes, "0h"
+    )
+
+
+@pytest.mark.parametrize("lacking", ["an input", "the prices"])
+def test_times_of_day_without_a_zone_are_not_set_against_those_with_one(lacking):
+    pair = hourly("America/New_York"), hourly("UTC").tz_localize(None)
+    bars, other = pair if lacking == "an input" else pair[::-1]
+    feature, message = F.of("x", F.close), f"times of {lacking} have no time zone"
+    with pytest.raises(rb.InputError, match=message):
+        feature.batch(bars, inputs={"x": other})
+    with pytest.raises(rb.InputError, match=message):
+        feature.stream(inputs={"x": other}).prime(bars)
+
+
+def test_an_inputs_bars_after_the_end_change_no_proof():
+    class Follows(rb.SignalStrategy):
+        def signal(self):
+            return F.of("x", F.returns(F.close))
+
+    tokyo, end, found = BARS["close"], "2020-06-10", set()
+    changed = (tokyo.mask(tokyo.index > f"{end} 12:00", tokyo * x) for x in (0.9, 1.1))
+    for other in (tokyo[:end], *changed):
+        options = {"inputs": {"x": other}, "end": end}
+        ahead = rb.backtest(Follows, VIX, engine="compiled", **options).next_bar
+        found.add((ahead.sentence, rb.stress(Follows, VIX, move=0.02, **options).proved))
+    assert len(found) == 1
