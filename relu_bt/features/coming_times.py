@@ -10,9 +10,10 @@ from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from relu_bt.clock import Stamps
+from relu_bt.clock import HOUR, NEW_YORK, Stamps, wall_stamps
 from relu_bt.features.schedule import FIELDS, MONDAY, WEEK, month_numbers
 from relu_bt.times import DAY
 
@@ -22,6 +23,8 @@ DAILY_VOTES, DAILY_WEEKS = 3, 12
 INTRADAY_VOTES, INTRADAY_WEEKS = 2, 4
 RECENT_GAPS = 5  # that show the length of a bar
 RECENT_MONTHS = 36  # monthly or longer bars, that show whether they keep to business days
+NIGHT = 3 * HOUR  # a longer gap starts a session
+SUMMER_ZONES = (NEW_YORK, "Europe/London", "Australia/Sydney")
 NEVER = np.iinfo(np.int64).max
 
 
@@ -33,7 +36,7 @@ def coming_stamps(wall: Stamps, ahead: int = 1, last_only: bool = False) -> Stam
 def first_read(wall: "Stamps | array[int]") -> int:
     """The first of the stamps that a guess from the last one needs."""
     first = len(wall) - 1
-    for _ in range(INTRADAY_WEEKS + 1):
+    for _ in range(INTRADAY_WEEKS + 2):
         first = max(bisect_left(wall, wall[first] - (wall[first] - MONDAY) % WEEK) - 1, 0)
     return max(min(first, len(wall) - 7 * (DAILY_WEEKS + 2)), 0)
 
@@ -76,11 +79,14 @@ class _Weeks:
         back = np.arange(1, wanted.max() + 1)[:, None]
         places = weeks.searchsorted(numbers[rows]) - back
         self._weeks, self._counts = weeks[places.clip(0)], (places >= 0) & (back <= wanted)
+        self._later = (
+            _clock_changes(wall, rows, (numbers[rows] - self._weeks) * WEEK) * ~self._daily
+        )
 
     def after(self, guess: Stamps) -> Stamps:
         """The next usual time, or NEVER if no week shows one."""
         wall, start = self._wall, guess + self._leeway
-        shifts = ((start - MONDAY) // WEEK - self._weeks) * WEEK
+        shifts = ((start - MONDAY) // WEEK - self._weeks) * WEEK + self._later
         then = start - shifts
         found = wall[np.minimum(wall.searchsorted(then, "right"), self._rows)]
         seen = self._counts & (then >= wall[0]) & (found > then) & (found - then <= WEEK + DAY)
@@ -92,6 +98,32 @@ class _Weeks:
         usual = times[votes - 1, np.arange(len(guess))]
         days = (np.where(weeks > 0, usual, guess) - guess + DAY // 2) // DAY
         return np.where(self._daily & (weeks > 0), guess + days * DAY, usual)
+
+
+def _clock_changes(wall: Stamps, rows: NDArray[np.intp], ago: Stamps) -> Stamps:
+    """How much later each row's session began than the one so long `ago`, if summer time did it.
+
+    It does for an exchange whose bars are stamped in UTC.
+    """
+    later, begins = np.zeros_like(ago), wall[1:][np.diff(wall) > NIGHT]
+    if not len(begins):
+        return later
+    latest = np.broadcast_to(begins[begins.searchsorted(wall[rows], "right") - 1], ago.shape)
+    then, age = latest - ago, wall[rows] - latest
+
+    def began(times: Stamps) -> NDArray[np.bool_]:
+        return np.asarray(np.take(begins, begins.searchsorted(times), mode="clip") == times)
+
+    has_moved = (age >= 0) & (age < WEEK) & ~began(then)
+    for hour in (HOUR, -HOUR):
+        if (moved := has_moved & began(then - hour)).any():
+            changes = [_offsets(then[moved], x) - _offsets(latest[moved], x) for x in SUMMER_ZONES]
+            later[moved] += hour * np.equal(changes, hour).any(axis=0)
+    return later
+
+
+def _offsets(moments: Stamps, zone: str) -> Stamps:
+    return wall_stamps(pd.to_datetime(moments, unit="us", utc=True).tz_convert(zone)) - moments
 
 
 def _months_later(guess: Stamps, length: Stamps, recent: Stamps) -> Stamps:

@@ -72,7 +72,44 @@ def test_midnights_in_utc_give_one_bar_a_day_after_the_clocks_change():
     assert guessed(days[days < "2024-03-16"], 10) == list(days[days > "2024-03-16"][:10])
 
 
-@pytest.mark.parametrize("times", [DAYS, HOURS, every("BME")], ids=len)
+def in_utc(times, zone):
+    return times.tz_localize(zone).tz_convert("UTC").tz_localize(None)
+
+
+ROUND_THE_CLOCK = DAYS.repeat(24) + pd.to_timedelta(np.tile(np.arange(-7, 17), len(DAYS)), "h")
+
+
+@pytest.mark.parametrize(
+    ("local", "zone", "change"),
+    [
+        (HOURS, "America/New_York", "2024-03-10"),
+        (HOURS, "America/Chicago", "2023-11-05"),
+        (HOURS, "Europe/Berlin", "2024-03-31"),
+        (HOURS, "Australia/Sydney", "2024-04-07"),
+        (ROUND_THE_CLOCK, "America/New_York", "2024-03-10"),
+        (ROUND_THE_CLOCK, "America/New_York", "2023-11-05"),
+    ],
+    ids=lambda x: x if isinstance(x, str) else len(x),
+)
+def test_hours_in_utc_follow_the_clocks_from_the_first_bar_after_a_change(local, zone, change):
+    wall = wall_stamps(in_utc(local, zone))
+    weeks = (local > change) & (local < pd.Timestamp(change) + pd.Timedelta(days=20))
+    rows = np.flatnonzero(weeks)
+    for ahead in (1, 6):
+        assert (coming_stamps(wall, ahead)[rows] == wall[rows + ahead]).all()
+
+
+def test_a_session_that_starts_an_hour_late_is_no_change_of_clocks():
+    hours = DAYS.repeat(4) + pd.to_timedelta(np.tile([9, 10, 11, 12], len(DAYS)), "h")
+    past = hours[hours < "2024-06-13"].drop(pd.Timestamp("2024-06-12 09:00"))
+    assert guessed(past, 4) == list(hours[hours > "2024-06-13"][:4])
+
+
+@pytest.mark.parametrize(
+    "times",
+    [DAYS, HOURS, every("BME"), in_utc(ROUND_THE_CLOCK, "America/New_York")],
+    ids=len,
+)
 def test_a_guess_reads_no_later_bar_and_none_that_a_stream_forgets(times):
     rng = np.random.default_rng(0)
     kept = (rng.random(len(times)) < 0.8) & (np.arange(len(times)) // 150 % 4 != 1)
