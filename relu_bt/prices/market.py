@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from relu_bt.clock import stamps
+from relu_bt.clock import Stamps, stamps
 from relu_bt.errors import InputError, too_few_bars
 from relu_bt.features.derived import Derived, derived_under
 from relu_bt.features.expression import Feature
@@ -215,7 +215,7 @@ class Market:
         return np.array([own[-1] for own in self.timeline.rows])
 
     @cached_property
-    def delisted(self) -> NDArray[np.bool_]:
+    def overdue(self) -> NDArray[np.bool_]:
         """The assets that have been away at the end for longer than ever before, and than a bar."""
         away = len(self.times) - 1 - self.last_rows
         pairs = zip(away, self.timeline.rows, strict=True)
@@ -225,9 +225,19 @@ class Market:
 
     @cached_property
     def gone(self) -> NDArray[np.bool_]:
-        """The delisted assets that are too far behind for a holiday or a late download."""
+        """Those that are too far behind for a holiday or a late download."""
+        return np.asarray(self.overdue & (self._absences > LONGEST_ABSENCE))
+
+    @cached_property
+    def delisted(self) -> NDArray[np.bool_]:
+        """Those that are gone or, in a short run, have missed a tenth of it."""
+        span = np.ptp(stamps(self.times[[0, -1]]))
+        return np.asarray(self.gone | self.overdue & (self._absences > span / 10))
+
+    @property
+    def _absences(self) -> Stamps:
         times = stamps(self.times)
-        return np.asarray(self.delisted & (times[-1] - times[self.last_rows] > LONGEST_ABSENCE))
+        return np.asarray(times[-1] - times[self.last_rows])
 
     @cached_property
     def listed(self) -> NDArray[np.bool_]:

@@ -129,7 +129,7 @@ class ComingBars:
         """What no path changes."""
         market, parts = self.market, ["volume, other data and rates stay as they are"]
         for which, words in (
-            (market.delisted & ~market.gone, "the latest bars of {} are missing, but more come"),
+            (market.overdue & ~market.gone, "the latest bars of {} are missing, but more come"),
             (market.gone, "nothing is held in {}, whose bars ended earlier"),
         ):
             if names := list(compress(market.bars, which)):

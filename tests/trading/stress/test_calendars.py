@@ -95,8 +95,15 @@ def test_an_asset_on_a_long_holiday_or_in_a_stale_file_is_still_at_risk(kind, mi
     assert found.proved is None or found.attained <= found.proved
 
 
+def test_a_stock_beside_a_coin_is_still_held_on_easter_monday():
+    bars = book("2021-04-05")
+    result = rb.backtest(HOLD, bars | {"stock": bars["stock"][:"2021-04-01"]})
+    assert result.listings.empty
+    assert result.positions["stock"].iloc[-1] == result.positions["stock"].iloc[-30] > 0
+
+
 def test_an_absence_that_would_count_as_delisting_is_refused():
-    bars = book()
+    bars = {name: each["2021-05-17":] for name, each in book().items()}
     with pytest.raises(rb.InputError, match="stock will have had no bar for so long"):
         rb.stress(HOLD, bars | {"stock": bars["stock"][:-1]}, move=0.03, horizon=2)
 
