@@ -25,7 +25,7 @@ from relu_bt.trading.stress.today import Today, went_bust
 from relu_bt.trading.trades import logged_table
 
 DOING = "Stress-testing"
-RUNS = 40  # of a plain strategy
+RUNS = 40  # whole backtests, of a strategy that the simulator cannot follow
 DRAWS, SLOW_DRAWS = 5_000, 200  # of the bootstrap
 GRID_MOVES, GRID_HORIZONS, GRID_BUDGET = (0.5, 1.0, 2.0), 5, 2_000
 MOVE_STEPS, FINEST_MOVE = 200, 1e-7  # a breach is bracketed to a 200th of its move
@@ -110,18 +110,24 @@ class Tester:
         return np.array(losses)
 
     def _worst(self, limits: Limits, advance: Advance) -> Worst:
+        hunt = Hunt(partial(self._losses, advance), limits.ends)
         if self.rules:
             effort = self.tolerance, self.budget, advance
             worst = Proof(self._today, self._simulator, limits, *effort).worst()
             if self._simulator.is_exact:
                 return worst
-            return replace(worst, found=self._losses(advance, worst.path[None]).item())
-        hunt, runs = Hunt(partial(self._losses, advance), limits.ends), self.budget or RUNS
-        hunt.begin(self._holdings, runs - 2 * (runs // 4))
-        hunt.improve((runs - hunt.tried) // 2, 2)
+            hunt.consider(worst.path[None])
+            if not is_tight(worst.proved or 0.0, hunt.loss, self.tolerance):
+                self._try_runs(hunt, RUNS)
+            return replace(worst, found=hunt.loss, path=hunt.path)
+        self._try_runs(hunt, self.budget or RUNS)
         tried = f"worst of {hunt.tried} paths" if hunt.tried > 1 else "only path"
         reason = f"it is not a SignalStrategy, so this is the {tried} tried"
         return Worst(None, hunt.loss, hunt.path, 0, (reason,))
+
+    def _try_runs(self, hunt: Hunt, runs: int) -> None:
+        hunt.begin(self._holdings, runs - 2 * (runs // 4))
+        hunt.improve((runs - hunt.tried) // 2, 2)
 
     @cached_property
     def _holdings(self) -> Floats:
