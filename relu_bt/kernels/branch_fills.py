@@ -40,6 +40,7 @@ def trade(tree: Tree, parent: int, bar: int, point: int, wish: Floats) -> None:
         low = least * (equity["low"] - slippage * held) / (1 + slippage) - lot
         high = most * (equity["high"] + slippage * held) / (1 - slippage)
         terms["unbounded"] |= not rate * most < DEAREST
+    slack += 3 * fee  # a position within a fee of its weight stays; the rest is for slippage
     low, high = low - slack, high + slack
     if terms["may_lack_cash"]:
         low = min(low, old["size"]["low"] if old["side"] == old["aim"] else 0.0)

@@ -28,6 +28,8 @@ def trade(
     if not size and target * side <= 0:
         return False
     equity = (ledger["cash"] + others) + size * price
+    if size * target > 0 and abs(target * equity - size * price) < ledger["order_fee"]:
+        return False  # it would trade mostly to pay its own fee
     wanted = _order_for(target, equity, size, price, side, ledger)
     order = _in_lots(wanted, size, ledger["lot"])
     if wanted * side <= 0 or (target and abs(wanted) * price <= DUST * equity):

@@ -145,6 +145,9 @@ class Ledger:
         for side in (-1, 1):
             price = Fraction(quote) * (1 + side * terms["slippage"] * slips)
             fee = price * terms["commission"] + terms["unit_fee"]
+            missing = weight * self.worth(price) - self.held * price
+            if self.held * weight > 0 and abs(missing) < terms["order_fee"]:
+                continue
             # Solves goal * price = weight * (equity - order fee - fee * side * (goal - held)).
             equity = self.worth(price) - terms["order_fee"]
             goal = weight * (equity + fee * side * self.held) / (price + weight * fee * side)

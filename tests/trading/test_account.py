@@ -283,6 +283,17 @@ def test_a_benchmark_of_longer_bars_is_refused_and_one_of_shorter_bars_is_not():
     assert finer.benchmark["final_value"] == pytest.approx(own.benchmark["final_value"])
 
 
+@pytest.mark.parametrize("engine", ["cerebro", "compiled"])
+def test_no_order_is_made_only_to_pay_its_own_fee(engine):
+    class Hold(rb.SignalStrategy):
+        def signal(self):
+            return F.close
+
+    result = rb.backtest(Hold, random_bars(60), rebalance="D", order_fee=5, engine=engine)
+    assert len(result.fills) == 1
+    assert set(result.next_bar.orders["side"]) == {""}
+
+
 def test_a_strategys_own_names_win():
     class Own(rb.SignalStrategy):
         params = {"leverage": 0.25, "rebalance": 5}

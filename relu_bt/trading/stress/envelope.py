@@ -64,6 +64,8 @@ def _one_pass(today: Today, limits: Limits, weights: Floats, ceilings: Floats) -
     with np.errstate(divide="ignore"):
         a_weight = np.max(held[held > 0] / abs(sleeves["weight"][held > 0]), initial=0.0)
     total_weight, cap = _total_weight(today), np.inf
+    # A position may also stay within an order's fee of its weight.
+    all_fees, excess = len(sleeves) * ledger["order_fee"] / today.equity / (1 - slippage), 0.0
     equity, losses = np.empty((len(trades), 2)), np.empty(len(trades))
     interest, lacks_cash, called = 0.0, False, False
     for bar, (on_cash, on_debt, on_shorts) in enumerate(today.rates.T):
@@ -80,12 +82,13 @@ def _one_pass(today: Today, limits: Limits, weights: Floats, ceilings: Floats) -
         early = paid + _swing(held, gross, falls[0])
 
         held, debt = held * (1 + to_trade.up), debt + paid
-        a_weight, cap = (x * (1 + to_trade.up.max()) for x in (a_weight, cap))
+        a_weight, cap, excess = (x * (1 + to_trade.up.max()) for x in (a_weight, cap, excess))
         before = min(held.sum(), most + debt, cap)
         if trades[bar]:
             whole = (most + slippage * held) / (1 - slippage) * ROUNDING
             held, a_weight = np.maximum(held, targets[:, bar] * whole), max(a_weight, whole.max())
-            cap = total_weight * a_weight if a_weight else np.inf
+            excess = max(excess, all_fees)
+            cap = total_weight * a_weight + excess if a_weight else np.inf
             debt = max(debt, (leverage - 1) * (most + slippage * before))
         gross = min(held.sum(), most + debt, cap)
         cheapest = cheapest * (1 - limits.moves)
@@ -106,7 +109,7 @@ def _one_pass(today: Today, limits: Limits, weights: Floats, ceilings: Floats) -
             most + _swing(held, gross, to_close.up),
         )
         held, interest = held * (1 + to_close.up), interest + paid
-        a_weight, cap = (x * (1 + to_close.up.max()) for x in (a_weight, cap))
+        a_weight, cap, excess = (x * (1 + to_close.up.max()) for x in (a_weight, cap, excess))
         called |= ledger["maintenance"] * min(held.sum(), most + debt) >= least
         lowest, least = min(lowest, least), max(least, 0.0)  # a run ends where it is ruined
     return Envelope(1 - lowest, equity, interest, losses, bool(lacks_cash), bool(called))

@@ -2,8 +2,10 @@
 
 import os
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import linprog
 
@@ -15,6 +17,7 @@ from relu_bt.trading.stress import envelope as envelopes
 from relu_bt.trading.stress import search
 from relu_bt.trading.stress.search import SleeveSearch
 from relu_bt.trading.stress.wishes import wishes_ahead
+from tests.market_data import random_bars
 from tests.trading.stress.cases import WEIGHTS, Case, R, prices, random_case, random_paths, strategy
 
 ROUNDS = int(os.environ.get("SOUNDNESS_ROUNDS", 12))
@@ -180,3 +183,25 @@ def test_the_simplex_method_agrees_with_scipy(seed):
         assert costs @ point == pytest.approx(exact.fun, abs=1e-9)
     else:
         assert floor > abs(costs).sum()
+
+
+@pytest.mark.parametrize(("seed", "assets"), [(x, 1 + 2 * (x % 2)) for x in range(ROUNDS // 2)])
+def test_a_position_that_stays_within_a_large_fee_of_its_weight_is_bounded(seed, assets):
+    book = {f"a{i}": prices(5 * seed + i, 12) for i in range(assets)}
+    kind = strategy(F.clip(0.5 + R, 0, 1) * (-1 if seed % 3 else 1))
+    case = Case(kind, book, {"order_fee": 1_500.0, "rebalance": "D"})
+    dear, free = (rb.backtest(kind, book, **x) for x in (case.options, {"rebalance": "D"}))
+    assert len(dear.fills) < len(free.fills)
+    assert worst_excess(case) <= 0
+
+
+@pytest.mark.parametrize("seed", [3, 5])
+def test_the_path_found_for_a_weekly_signal_is_as_bad_as_any_corner(seed):
+    bars = random_bars(128, seed, volatility=0.01, start="2023-10-02")
+    kind = strategy(F.clip(50 * F.resampled("W", R), -1, 1))
+    found = rb.stress(kind, bars, move=0.01, horizon=5)
+    for moves in product((0.99, 1.01), repeat=5):
+        closes = bars.close.iloc[-1] * np.cumprod(moves)
+        path = pd.DataFrame({"open": closes / moves, "close": closes}, found.path.index)
+        final = rb.backtest(kind, pd.concat([bars, path]), engine="compiled").final_value
+        assert 1 - final / found.value <= min(1.1 * found.attained, found.proved)
