@@ -145,7 +145,7 @@ def verdict(risk: Assessment) -> str:
     yearly = yearly and not math.isnan(ahead("annual_return"))
     amounts = both("annual_return", " a year") if yearly else both("total_return", " in all")
     verb = "beat" if lead > 0 else "did not beat" if lead < 0 else "matched"
-    text = f"{risk.name} {verb} {risk.benchmark.name}: {amounts}."
+    text = f"{risk.name} {verb} {risk.benchmark.name} in return: {amounts}."
     ratio = tables.shown_as("annual_sortino", risk.record)
     if abs(ahead(ratio)) == 1:
         text += (

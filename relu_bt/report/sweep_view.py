@@ -59,8 +59,8 @@ def _opening(rows: pd.DataFrame, rank: str, best: Assessment) -> list[Block]:
     ahead = int(((lead > 1e-9 * abs(other.metrics[rank])) & (rows["final_value"] > 0)).sum())
     return [
         Text(
-            f"{f'{ahead:,}' if ahead else 'None'} of {len(rows):,} combinations beat {other.name}. "
-            f"{caption(rank).label}: {best.metrics.written(rank)} for the best, against "
+            f"{caption(rank).label}: {f'{ahead:,}' if ahead else 'none'} of {len(rows):,} "
+            f"combinations beat {other.name}. The best has {best.metrics.written(rank)}, against "
             f"{other.metrics.written(rank)}."
         )
     ]

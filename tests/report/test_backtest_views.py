@@ -119,7 +119,7 @@ def test_the_first_sentence_says_whether_the_benchmark_was_beaten(shown, commiss
     result = rb.backtest("gain-loss", BARS.loc["2018-06":], period=20, commission=commission)
     text, _, page = shown(result)
     own, other = (x.written("total_return") for x in (result.metrics, result.benchmark))
-    sentence = f"gain-loss {words} buy and hold: {own} in all against {other}."
+    sentence = f"gain-loss {words} buy and hold in return: {own} in all against {other}."
     assert sentence in text
     assert f'lead">{sentence}' in page
 

@@ -132,7 +132,8 @@ def test_the_map_is_red_when_all_lose_and_names_every_parameter(visit, path):
     rows = rb.sweep("gain-loss", NASDAQ, grid, commission=0.01)
     rb.write_report(rows, path)
     page = visit(path)
-    assert page.inner_text(".lead").startswith("None of 6 combinations beat buy and hold.")
+    opening = "Annual Sortino ratio: none of 6 combinations beat buy and hold."
+    assert page.inner_text(".lead").startswith(opening)
     text = hover_text(page, page.locator(".nsewdrag").first, 0.1, 0.9)
     row = f"Annual Sortino ratio: {rows['annual_sortino'][0]:.3g}"
     assert text == f"period = 2loss_aversion = 1band = 0.25{row}"
