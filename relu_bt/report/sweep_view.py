@@ -1,5 +1,6 @@
 """What is shown of a sweep's rows."""
 
+import math
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -87,14 +88,25 @@ def _selection(rows: pd.DataFrame) -> list[Block]:
     ]
     notes = tables.reasons(figures, labels)
     if "deflated_sharpe" not in figures.reasons:
-        finding = "more than" if figures["deflated_sharpe"] >= 0.95 else "not shown to be more than"
         notes = [
-            f"The best row's lead over the target is {finding} luck: that takes a deflated Sharpe "
-            "ratio of 95%. Holding a rising market can pass this too.",
+            _luck(rows, figures["deflated_sharpe"]),
+            "What luck would reach comes from the spread of the rows' Sharpe ratios, not their "
+            "level: rows that lie far apart raise it, even if all of them lose.",
             f"Chosen on half of the bars, the best ranks in the lower half on the rest "
             f"{figures['overfitting_probability']:.0%} of the time. Choosing blindly gives 50%.",
         ]
     return [Table("How much of the best is selection?", ["", "Value"], lines, notes, wide=True)]
+
+
+def _luck(rows: pd.DataFrame, deflated_sharpe: float) -> str:
+    best = rows.iloc[best_first(rows, _origin(rows)["rank"])[0]]
+    if best.get("sharpe", math.nan) <= 0:
+        return "The best row did not beat the target, so it has no lead that could be luck."
+    finding = "more than" if deflated_sharpe >= 0.95 else "not shown to be more than"
+    return (
+        f"The best row's lead over the target is {finding} luck: that takes a deflated Sharpe "
+        "ratio of 95%. Holding a rising market can pass this too."
+    )
 
 
 def document(rows: pd.DataFrame) -> dict[str, Any]:

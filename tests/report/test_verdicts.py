@@ -20,3 +20,12 @@ def test_each_verdict_of_a_sweep_names_its_measure():
     page = words(rb.sweep("gain-loss", BARS, {"period": [20, 50]}, rank="max_drawdown"))
     assert "Maximum drawdown: 2 of 2 combinations beat buy and hold." in page
     assert "did not beat buy and hold in return:" in page
+
+
+@pytest.mark.parametrize(("commission", "leads"), [(0.0, True), (0.02, False)])
+def test_only_a_row_above_the_target_has_a_lead(commission, leads):
+    rows = rb.sweep("gain-loss", BARS, {"period": [5, 10, 50]}, commission=commission)
+    page = words(rows)
+    assert (rows["sharpe"].max() > 0) == leads
+    assert ("lead over the target" in page, "has no lead" in page) == (leads, not leads)
+    assert "comes from the spread of the rows" in page
