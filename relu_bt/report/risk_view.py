@@ -131,25 +131,23 @@ def verdict(risk: Assessment) -> str:
     own, other = risk.metrics, risk.benchmark.metrics
 
     def ahead(name: str) -> float:
-        return (
-            0 if math.isclose(own[name], other[name]) else float(np.sign(own[name] - other[name]))
-        )
+        return tables.lead(name, own[name], other[name])
 
     def both(name: str, unit: str = "") -> str:
         return f"{own.written(name)}{unit} against {other.written(name)}"
 
-    lead = ahead("total_return")
-    if math.isnan(lead):
+    if math.isnan(ahead("total_return")):
         return ""
     yearly = risk.record.count >= risk.record.calendar.bars_per_year
     yearly = yearly and not math.isnan(ahead("annual_return"))
-    amounts = both("annual_return", " a year") if yearly else both("total_return", " in all")
-    verb = "beat" if lead > 0 else "did not beat" if lead < 0 else "matched"
+    name, unit = ("annual_return", " a year") if yearly else ("total_return", " in all")
+    amounts = both(name, unit)
+    verb = {1.0: "beat", 0.0: "was level with", -1.0: "did not beat"}[ahead(name)]
     text = f"{risk.name} {verb} {risk.benchmark.name} in return: {amounts}."
     ratio = tables.shown_as("annual_sortino", risk.record)
-    if abs(ahead(ratio)) == 1:
+    if outcome := {1.0: "did better", 0.0: "was level", -1.0: "did worse"}.get(ahead(ratio)):
         text += (
-            f" For the downside that it bore it did {'better' if ahead(ratio) > 0 else 'worse'}: "
+            f" For the downside that it bore it {outcome}: "
             f"{caption(ratio).label.replace('Annual', 'annual')} {both(ratio)}."
         )
     return text

@@ -56,8 +56,8 @@ def _opening(rows: pd.DataFrame, rank: str, best: Assessment) -> list[Block]:
     other = best.benchmark
     if other is None or rank not in other.metrics or rank in other.metrics.reasons:
         return []
-    lead = direction(rank) * (rows[rank] - other.metrics[rank])
-    ahead = int(((lead > 1e-9 * abs(other.metrics[rank])) & (rows["final_value"] > 0)).sum())
+    lasted = rows.loc[rows["final_value"] > 0, rank]
+    ahead = sum(tables.lead(rank, x, other.metrics[rank]) == direction(rank) for x in lasted)
     return [
         Text(
             f"{caption(rank).label}: {f'{ahead:,}' if ahead else 'none'} of {len(rows):,} "

@@ -1,6 +1,7 @@
 """The tables of figures that the terminal and the page share."""
 
 import calendar
+import math
 from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
@@ -80,6 +81,16 @@ def shown_as(name: str, record: Record) -> str:
 def annual(name: str, figures: Container[str]) -> str:
     """The annual form of a figure, if `figures` has one, as that is what a backtest shows."""
     return f"annual_{name}" if f"annual_{name}" in figures else name
+
+
+def lead(name: str, own: float, other: float) -> float:
+    """1 if `own` is greater, -1 if less, 0 if the two read the same, and NaN without a value."""
+    if math.isnan(own) or math.isnan(other):
+        return math.nan
+    unit = caption(name).unit
+    if math.isclose(own, other) or written(own, unit) == written(other, unit):
+        return 0
+    return 1 if own > other else -1
 
 
 def headlines(risk: Assessment) -> dict[str, list[str]]:

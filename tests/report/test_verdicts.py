@@ -29,3 +29,20 @@ def test_only_a_row_above_the_target_has_a_lead(commission, leads):
     assert (rows["sharpe"].max() > 0) == leads
     assert ("lead over the target" in page, "has no lead" in page) == (leads, not leads)
     assert "comes from the spread of the rows" in page
+
+
+@pytest.mark.parametrize(
+    ("extra", "verb", "outcome"),
+    [
+        (1e-9, "was level with", "was level"),
+        (-1e-9, "was level with", "was level"),
+        (1e-5, "beat", "did better"),
+    ],
+)
+def test_figures_that_read_the_same_are_level(extra, verb, outcome):
+    closes = BARS["close"]["2017":]
+    index = pd.Series(closes.to_numpy(), closes.index, name="index")
+    fund = (index * (1 + extra) ** np.arange(len(index))).rename("fund")
+    text = risk_view.verdict(rb.risk.assess(fund, benchmark=index))
+    assert text.startswith(f"fund {verb} index in return:")
+    assert f"bore it {outcome}:" in text
