@@ -142,6 +142,8 @@ def verdict(risk: Assessment) -> str:
     yearly = yearly and not math.isnan(ahead("annual_return"))
     name, unit = ("annual_return", " a year") if yearly else ("total_return", " in all")
     amounts = both(name, unit)
+    if own.get("orders") == 0:
+        return f"{risk.name} traded nothing: {amounts} for {risk.benchmark.name}."
     verb = {1.0: "beat", 0.0: "was level with", -1.0: "did not beat"}[ahead(name)]
     text = f"{risk.name} {verb} {risk.benchmark.name} in return: {amounts}."
     ratio = tables.shown_as("annual_sortino", risk.record)
@@ -196,7 +198,8 @@ def over_time(risk: Assessment) -> list[Section]:
 
 def _var_backtest(risk: Assessment) -> list[Block]:
     table = tables.var_backtest(risk, title="")
-    return [risk_charts.breaches(risk.var_backtest), table] if risk.var_backtest else [table]
+    check = risk.var_backtest
+    return [risk_charts.breaches(check), table] if check and table.rows else [table]
 
 
 def _attempt(what: str, blocks: Callable[[], Iterable[Block]]) -> list[Block]:

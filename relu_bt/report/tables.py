@@ -176,8 +176,9 @@ def drawdowns(risk: Assessment) -> Table:
 
 def var_backtest(risk: Assessment, title: str = "Did value at risk hold?") -> Table:
     check = risk.var_backtest
-    if check is None:
-        return Table(title, [], [], [f"Not checked, as {risk.var_backtest_reason}."], wide=True)
+    if check is None or not (risk.record.returns < 0).any():
+        reason = risk.var_backtest_reason or "no bar had a loss"
+        return Table(title, [], [], [f"Not checked, as {reason}."], wide=True)
     rows: list[list[Cell | str]] = [
         [
             caption(name).label,

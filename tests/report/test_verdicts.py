@@ -46,3 +46,15 @@ def test_figures_that_read_the_same_are_level(extra, verb, outcome):
     text = risk_view.verdict(rb.risk.assess(fund, benchmark=index))
     assert text.startswith(f"fund {verb} index in return:")
     assert f"bore it {outcome}:" in text
+
+
+@pytest.mark.parametrize("cash_rate", [0.0, 0.03])
+def test_an_account_that_never_traded(cash_rate):
+    class Never(rb.SignalStrategy):
+        def signal(self):
+            return -F.close
+
+    page = words(rb.backtest(Never, BARS, engine="compiled", cash_rate=cash_rate))
+    assert "Never traded nothing: " in page
+    assert "Not checked, as no bar had a loss." in page
+    assert "breach" not in page.lower()
