@@ -29,6 +29,7 @@ class Comparison:
     risks: dict[str, Assessment]  # by name, each with its own benchmark
     benchmark: Assessment | None  # if they have only one among them
     remarks: list[str]
+    cash: list[float | None]  # what each account started with, and then that of `benchmark`
 
 
 def compare(results: Results) -> Comparison:
@@ -51,10 +52,12 @@ def compare(results: Results) -> Comparison:
     cut = {name: span.cut(name, risk, given[name]) for name, risk in risks.items()}
     is_changed = any(cut[name].metrics is not risk.metrics for name, risk in risks.items())
     remark = "All are measured over the span that they share, and against the first one's target."
+    accounts = [*given.values(), *[given[name] for name in holders.values() if len(held) == 1]]
     return Comparison(
         {x: replace(risk, benchmark=held.get(kinds[x])) for x, risk in cut.items()},
         next(iter(held.values())) if len(held) == 1 else None,
         [remark] * is_changed,
+        [x.account.cash if isinstance(x, BacktestResult) else None for x in accounts],
     )
 
 

@@ -10,6 +10,7 @@ from relu_bt.report import charts, risk_charts, risk_view, tables
 from relu_bt.report.blocks import Block, Cell, Chart, Page, Section, Table, Text, short
 from relu_bt.report.comparison import TRADING, Comparison, Results, compare
 from relu_bt.risk.assessment import Assessment
+from relu_bt.risk.figures import written
 
 
 def brief(results: Results) -> Page:
@@ -87,6 +88,8 @@ def _figures(found: Comparison) -> Table:
             labels[name] = tables.label(name, first.record)
             cells = [Cell(x.metrics.written(name), f"{k}.{name}") for k, (_, x) in columns.items()]
             rows.append([labels[name], *cells])
+    if any(found.cash):
+        rows += _money(found.cash, [risk for _, risk in columns.values()])
     if not found.benchmark and any(risk.benchmark for risk in risks.values()):
         rows += [["Its own benchmark"], _benchmark_returns(risks)]
     notes = [
@@ -95,6 +98,18 @@ def _figures(found: Comparison) -> Table:
     if len({round(np.log(r.record.calendar.bars_per_year), 0) for r in risks.values()}) > 1:
         notes.append("The bars differ in length, so compare only the annual figures.")
     return Table("", ["", *(short(name) for name, _ in columns.values())], rows, notes, wide=True)
+
+
+def _money(cash: list[float | None], risks: list[Assessment]) -> list[list[Cell | str]]:
+    """What costs are to be read against. An account that began earlier has gained or lost since."""
+    starts = [x and risk.record.wealth.iloc[0] for x, risk in zip(cash, risks, strict=True)]
+    rows = {"Starting money": cash}
+    if starts != cash:
+        rows["Equity as the span starts"] = starts
+    return [
+        [label, *(Cell("" if x is None else written(x, "amount")) for x in amounts)]
+        for label, amounts in rows.items()
+    ]
 
 
 def _benchmark_returns(risks: dict[str, Assessment]) -> list[Cell | str]:

@@ -57,6 +57,18 @@ def test_buy_and_hold_is_a_column_or_else_each_has_its_own():
     assert [cell.text for cell in table.rows[-1][1:]] == expected
 
 
+def test_costs_stand_beside_the_money_that_bore_them():
+    large, small = (
+        rb.backtest("gain-loss", BARS, period=n, cash=cash, engine="compiled")
+        for n, cash in ((10, 100_000), (90, 10_000))
+    )
+    table = page_of([large, small, rb.risk.assess(BARS)]).sections[0].blocks[-1]
+    rows = {label.text: [cell.text for cell in cells] for label, *cells in table.cells}
+    assert rows["Starting money"] == ["100,000.00", "10,000.00", "", "10,000.00"]
+    grown = f"{large.equity[small.equity.index[0]]:,.2f}"
+    assert rows["Equity as the span starts"] == [grown, "10,000.00", "", "10,000.00"]
+
+
 def test_an_account_that_went_bust_does_not_cut_the_others_short():
     ruined = BARS["close"].where(BARS.index < "2017-03", 0.0)
     results = [rb.risk.assess(ruined, "equity"), rb.risk.assess(BARS["close"])]
