@@ -1,6 +1,7 @@
 import json
 import re
 from fractions import Fraction
+from pathlib import Path
 
 import backtrader as bt
 import numpy as np
@@ -44,6 +45,14 @@ def test_a_backtest(shown):
     assert f"Final value {result.final_value:,.2f} {result.benchmark['final_value']:,.2f}" in text
     assert "the next close moves up to 4.1%" in text
     assert "<dt>period</dt><dd>20</dd>" in page
+
+
+def test_the_manual_names_every_key_of_a_backtest():
+    docs = Path(__file__).parents[2] / "docs"
+    manual = (docs / "report.md").read_text(encoding="utf-8")
+    result = rb.backtest("gain-loss", BARS, engine="compiled")
+    keys = json.loads(to_json(result)).keys() - vars(result.account).keys() - {"reasons"}
+    assert [key for key in keys if f"`{key}`" not in manual] == []
 
 
 def test_rejections_and_a_strategy_without_a_signal(shown):
