@@ -8,10 +8,12 @@ import pandas as pd
 from relu_bt.notes import count
 from relu_bt.report import charts, tables, trade_charts
 from relu_bt.report.blocks import Block, Cell, Chart, Page, Section, Table, Text, short
+from relu_bt.risk.captions import Unit
 from relu_bt.risk.figures import written
 from relu_bt.trading.stress.result import Breach, Stress
 
 MOST_BARS_LISTED = 20
+MOST_FILLS_A_BAR = 6
 MOST_ASSETS_DRAWN = len(charts.PALETTE)
 
 
@@ -53,7 +55,7 @@ def _page(result: Stress, sections: list[Section]) -> Page:
 
 def _summary(result: Stress) -> list[Block]:
     def row(label: str, loss: float, key: str = "") -> list[Cell | str]:
-        return [label, Cell(_percent(loss), key), written(loss * result.value, "amount")]
+        return [label, Cell(_percent(loss), key), _loss(loss * result.value, "amount")]
 
     rows = (
         []
@@ -101,25 +103,38 @@ def _rounded(move: float, way: str) -> str:
 
 def _percent(fraction: float) -> str:
     """What a proof allows for rounding would read as a loss."""
-    return written(round(fraction, 7), "fraction")
+    return _loss(round(fraction, 7), "fraction")
+
+
+def _loss(size: float, unit: Unit) -> str:
+    return f"gain of {written(-size, unit)}" if size < 0 else written(size, unit)
 
 
 def _bars(result: Stress) -> Table:
     moves, alone = result.closes.pct_change(), len(result.moves) == 1
     rows = []
     for time, equity in result.equity.iloc[1:].items():
-        fills = result.fills[result.fills["time"] == time]
-        told = [
-            f"{'buys' if size > 0 else 'sells'} {abs(size):,.6g} at {price:,.6g} ({reason})"
-            for size, price, reason in fills[["size", "price", "reason"]].itertuples(index=False)
-        ]
-        if not alone and told:
-            told = [f"buys {(fills['size'] > 0).sum()}, sells {(fills['size'] < 0).sum()}"]
+        first, *others = _told(result.fills[result.fills["time"] == time], alone) or [""]
         move = f"{moves.loc[[time]].to_numpy().mean():+.2%}"
         loss = _percent(1 - equity / result.value)
-        rows.append([tables.when(time), move, written(equity, "amount"), loss, "; ".join(told)])
+        rows.append([tables.when(time), move, written(equity, "amount"), loss, first])
+        rows += [["", "", "", "", text] for text in others]
     header = ["Bar", "Move" if alone else "Mean move", "Equity", "Loss", "Trades"]
     return Table("The path", header, rows, wide=True, long=len(rows) > MOST_BARS_LISTED)
+
+
+def _told(fills: pd.DataFrame, alone: bool) -> list[str]:
+    """A line for each of a bar's fills, in order. Of too many, for the largest."""
+    values = (fills["size"] * fills["price"]).abs()
+    largest = fills.loc[values.nlargest(MOST_FILLS_A_BAR).index].sort_index()
+    columns = largest[["size", "asset", "price", "reason"]]
+    lines = [
+        f"{'buys' if size > 0 else 'sells'} {abs(size):,.6g}"
+        f"{'' if alone else f' {short(str(asset))}'} at {price:,.6g} ({reason})"
+        for size, asset, price, reason in columns.itertuples(index=False)
+    ]
+    rest = len(fills) - len(lines)
+    return lines + [f"and {rest:,} smaller, in the JSON"] * bool(rest)
 
 
 def _prices(result: Stress) -> Chart:

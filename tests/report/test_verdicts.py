@@ -58,3 +58,21 @@ def test_an_account_that_never_traded(cash_rate):
     assert "Never traded nothing: " in page
     assert "Not checked, as no bar had a loss." in page
     assert "breach" not in page.lower()
+
+
+def test_a_replay_that_gains_says_so():
+    result = rb.stress("gain-loss", BARS[:"2018-10-03"], replay=("2017-01", "2017-02"))
+    page = words(result)
+    assert f">gain of {-result.attained:.2%}<" in page
+    assert f">gain of {-result.attained_amount:,.2f}<" in page
+    assert f"{result.attained:.2%}" not in page
+
+
+@pytest.mark.parametrize("assets", [2, 9])
+def test_the_path_of_a_book_names_each_trade(assets):
+    book = {f"A{i}": BARS[:"2018-10-03"] for i in range(assets)}
+    result = rb.stress("gain-loss", book, replay=("2018-02-01", "2018-02-09"))
+    page, fills = words(result), result.fills
+    largest = fills.loc[(fills["size"] * fills["price"]).idxmin()]
+    assert f"sells {-largest['size']:,.6g} {largest['asset']} at {largest['price']:,.6g}" in page
+    assert ("and 3 smaller" in page) == (assets == 9)
