@@ -75,7 +75,18 @@ def labels(texts: Sequence[str]) -> list[str]:
 
 
 def line(series: "pd.Series[float]", name: str, colour: str = INK, **style: Any) -> Trace:
-    shown = series.iloc[extremes(np.asarray(series, np.float64))]
+    return _trace(series.iloc[extremes(np.asarray(series, np.float64))], name, colour, **style)
+
+
+def steps(series: "pd.Series[float]", name: str, state: ArrayLike, **style: Any) -> Trace:
+    """Each value holds until the next. A long line keeps the latest bars where `state` changed."""
+    changes = 1 + np.flatnonzero(np.diff(state))[-MOST_POINTS:]
+    kept = np.union1d(extremes(np.asarray(series, np.float64)), changes)
+    trace = _trace(series.iloc[kept], name, INK, **style)
+    return trace | {"line": trace["line"] | {"shape": "hv"}}
+
+
+def _trace(shown: "pd.Series[float]", name: str, colour: str, **style: Any) -> Trace:
     return {
         "x": positions(shown.index),
         "y": numbers(shown),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from relu_bt.report import charts, risk_charts, tables
 from relu_bt.report.blocks import Block, Cell, Chart, Table, short
@@ -18,6 +19,7 @@ MOST_FILLS_A_MARK = 8
 MOST_TRADES_LISTED = 200
 MOST_ASSETS_DRAWN = 40
 MOST_TIMES_DRAWN = 1_500
+HELD = "What was held when"
 
 
 def marks_on_equity(result: BacktestResult) -> list[Trace]:
@@ -25,8 +27,10 @@ def marks_on_equity(result: BacktestResult) -> list[Trace]:
 
 
 def blocks(result: BacktestResult) -> list[Block]:
-    drawn = _price(result) if len(result.market.bars) == 1 else [_holdings(result)]
-    return [*drawn, _trades(result.trades, len(result.market.bars) > 1)]
+    if len(result.market.bars) > 1:
+        return [_holdings(result), _trades(result.trades, several_assets=True)]
+    drawn = [_price(result), _position(result), *_signal(result)]
+    return [*drawn, _trades(result.trades, several_assets=False)]
 
 
 def marks(fills: pd.DataFrame, curve: "pd.Series[float] | None" = None) -> list[Trace]:
@@ -65,7 +69,7 @@ def _number(value: float) -> str:
     return f"{value:,.2f}" if abs(value) >= 1e3 else f"{value:.6g}"
 
 
-def _price(result: BacktestResult) -> list[Chart]:
+def _price(result: BacktestResult) -> Chart:
     market, times = result.market, result.equity.index
     ((name, bars),) = market.bars.items()
     traces = [charts.line(bars["close"].loc[times[0] : times[-1]], name), *marks(result.fills)]
@@ -74,7 +78,7 @@ def _price(result: BacktestResult) -> list[Chart]:
     ]
     if any(len(trace["x"]) == MOST_MARKS for trace in traces[1:]):
         remarks.append(f"The latest {MOST_MARKS} of each side are marked.")
-    axis, below = risk_charts.level_axis(traces), []
+    axis = risk_charts.level_axis(traces)
     if result.rules is not None:
         weight = result.rules.weight
         flips = past_flips(weight, market.columns_for([weight])[0], bars.index)
@@ -86,18 +90,47 @@ def _price(result: BacktestResult) -> list[Chart]:
                 f"On each of the last {len(flips):,} bars, a close past the flip price would have "
                 "changed the side that the strategy wants. It is found by trial, not proved."
             )
-        (values,) = values_on(market, [result.rules.signal])
-        signal = pd.Series(values[:, 0], market.times).loc[times[0] : times[-1]]
-        layout = {"yaxis": {"hoverformat": ".4~g", "exponentformat": "e", "zerolinecolor": GREY}}
-        below = [Chart("Signal", "At each close.", [charts.line(signal, "Signal")], layout, 170)]
-    return [Chart("Price and trades", " ".join(remarks), traces, {"yaxis": axis}, 340), *below]
+    return Chart("Price and trades", " ".join(remarks), traces, {"yaxis": axis}, 340)
+
+
+def _signal(result: BacktestResult) -> list[Chart]:
+    if result.rules is None:
+        return []
+    market, times = result.market, result.equity.index
+    (values,) = values_on(market, [result.rules.signal])
+    signal = pd.Series(values[:, 0], market.times).loc[times[0] : times[-1]]
+    trace = charts.steps(signal, "Signal", np.sign(signal.fillna(0)))
+    layout = {"yaxis": {"hoverformat": ".4~g", "exponentformat": "e", "zerolinecolor": GREY}}
+    remark = (
+        "The strategy's view at each close, not its position: sizing and stops come after it, "
+        "so the account can be in cash while the signal stays on."
+    )
+    return [Chart("Signal", remark, [trace], layout, 170)]
+
+
+def _weights(result: BacktestResult, rows: NDArray[np.intp]) -> pd.DataFrame:
+    """Each asset's share of the equity at these closes. A bust account has no shares."""
+    closes = result.market.closes[result.run.first + rows] * result.run.multiplier
+    equity = result.equity.iloc[rows]
+    return (result.positions.iloc[rows] * closes).div(equity, axis="index").fillna(0)[equity > 0]
+
+
+def _position(result: BacktestResult) -> Chart:
+    weight = _weights(result, np.arange(len(result.equity))).iloc[:, 0]
+    units = result.positions.iloc[: len(weight), 0]
+    shading = {"fill": "tozeroy", "fillcolor": charts.tint(charts.INK)}
+    trace = charts.steps(weight.round(4), "Position", units, **shading)
+    remark = (
+        "The position's share of the equity at the close: above 0 is long, and below short. "
+        "A trade that is over within its first bar does not show."
+    )
+    return Chart(HELD, remark, [trace], {"yaxis": risk_charts.PERCENT}, 170)
 
 
 def _holdings(result: BacktestResult) -> Chart:
     equity = result.equity[result.equity > 0]
     rows = np.unique(np.linspace(0, len(equity) - 1, MOST_TIMES_DRAWN).astype(int))
-    closes = result.market.closes[result.run.first + rows] * result.run.multiplier
-    weights = (result.positions.iloc[rows] * closes).div(equity.iloc[rows], axis="index").fillna(0)
+    weights = _weights(result, rows)
     largest = weights.abs().mean().nlargest(MOST_ASSETS_DRAWN).index[::-1]
     remarks = ["Each asset's share of the equity at the close: blue is long, and red short."]
     if len(largest) < weights.shape[1]:
@@ -118,7 +151,7 @@ def _holdings(result: BacktestResult) -> Chart:
         "hovertemplate": "%{x}<br>%{y}: %{z:.1%}<extra></extra>",
     }
     layout = {"yaxis": {"type": "category", "dtick": 1}, "hovermode": "closest"}
-    return Chart("What was held when", " ".join(remarks), [heat], layout, 90 + 16 * len(largest))
+    return Chart(HELD, " ".join(remarks), [heat], layout, 90 + 16 * len(largest))
 
 
 def _trades(trades: pd.DataFrame, several_assets: bool) -> Table:

@@ -141,6 +141,24 @@ def test_flip_prices_are_those_that_algebra_gives():
     np.testing.assert_allclose(flips[9:], closes.rolling(9).mean().shift()[10:], rtol=1e-4)
 
 
+def test_the_position_is_in_cash_after_a_stop_while_the_signal_stays_on():
+    class Stopped(rb.SignalStrategy):
+        def signal(self):
+            return F.close
+
+        def stops(self):
+            return rb.Stops(loss=0.02)
+
+    result = rb.backtest(Stopped, BARS["2018-09":], engine="compiled")
+    _, held, signal, _ = trade_charts.blocks(result)
+    weights = result.positions.iloc[:, 0] * BARS["close"]["2018-09":] / result.equity
+    assert held.traces[0]["y"] == pytest.approx(weights.tolist(), abs=1e-4)
+    assert (round(weights.max()), weights.iloc[-1]) == (1, 0)
+    assert min(signal.traces[0]["y"]) > 0
+    assert "not its position" in signal.caption
+    assert [chart.traces[0]["line"]["shape"] for chart in (held, signal)] == ["hv", "hv"]
+
+
 def test_a_strategy_on_other_series_is_drawn_and_swept():
     class Following(rb.SignalStrategy):
         params = {"period": 5}

@@ -23,7 +23,7 @@ RESULTS = {
     "risk": (lambda: rb.risk.assess(NASDAQ, benchmark=SP500), 6),
     "undated": (lambda: rb.risk.assess(np.diff(np.log(NASDAQ["close"])), "returns"), 6),
     "no losses": (lambda: rb.risk.assess(pd.Series(range(9, 49), NASDAQ.index[:40])), 4),
-    "backtest": (lambda: rb.backtest("gain-loss", NASDAQ, period=50), 10),
+    "backtest": (lambda: rb.backtest("gain-loss", NASDAQ, period=50), 11),
     "bounds": (lambda: outlook(F.relu(F.returns()).mean(3) - 0.02, NASDAQ, 0.05, 3), 2),
     "portfolio": (lambda: rb.backtest("gain-loss", {"a": NASDAQ, "b": SP500}), 7),
     "comparison": (lambda: {"a": rb.risk.assess(NASDAQ), "b": rb.risk.assess(SP500[9:])}, 2),

@@ -21,6 +21,15 @@ def test_thinning_keeps_the_extremes_of_every_stretch():
     assert {0, 100_002, *spikes, *(spikes + 1)} <= set(kept)
 
 
+def test_thinned_steps_change_on_the_right_bars():
+    sides = pd.Series(
+        np.random.default_rng(0).integers(-1, 2, 15_000).repeat(7)[-40_000:], dtype=float
+    )
+    trace = charts.steps(sides, "side", sides)
+    assert len(trace["x"]) < len(sides) / 3
+    assert pd.Series(trace["y"], trace["x"]).reindex(sides.index, method="ffill").equals(sides)
+
+
 def test_a_million_bars():
     generator = np.random.default_rng(1)
     minutes = pd.date_range("2020", periods=1_000_000, freq="min")
