@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import pandas as pd
+
 LONGEST_NAME = 24
 
 
@@ -71,6 +73,7 @@ class Chart:
     layout: dict[str, Any]
     height: int = 260
     wide: bool = True
+    bars: Sequence["pd.Index[Any]"] = ()  # unthinned; they tell the page when the market is closed
 
 
 Block: TypeAlias = Table | Facts | Text | Cards | Chart

@@ -23,15 +23,17 @@ function fit() {
   for (const chart of charts) {
     // A hidden or collapsed page has no width, which plotly cannot take.
     const size = sizeOf(chart);
-    if (size.width && size.width !== chart.layout.width) Plotly.relayout(chart, size);
+    if (size.width && size.width !== chart.layout.width) Plotly.relayout(chart, { ...size, ...timeAxis.ticks(chart) });
   }
 }
 
-const timeAxis = new TimeAxis();
+const read = (script) => JSON.parse(script.textContent);
+const closedHours = read(document.getElementById("closed-hours"));
+const timeAxis = new TimeAxis(closedHours.length ? new OpenHours(closedHours) : new Calendar());
 
 Promise.all(
   charts.map((chart) => {
-    const figure = JSON.parse(chart.nextElementSibling.textContent);
+    const figure = read(chart.nextElementSibling);
     const inTime = TimeAxis.suits(figure);
     if (inTime) timeAxis.add(chart, figure);
     const options = { displayModeBar: false, showTips: false, doubleClick: inTime ? false : "reset" };

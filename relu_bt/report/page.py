@@ -9,7 +9,10 @@ import jinja2
 
 from relu_bt.files import REPORT, replacing
 from relu_bt.report.blocks import Chart, Page
+from relu_bt.report.closed_hours import closed_hours
 from relu_bt.report.views import view_of
+
+SCRIPTS = ("time_scales.js", "time_axis.js", "page.js")
 
 
 def page_of(result: object) -> Page:
@@ -26,14 +29,16 @@ def write_report(result: object, path: str | PathLike[str]) -> None:
 
 
 def render(page: Page) -> str:
+    charts = [x for section in page.sections for x in section.blocks if isinstance(x, Chart)]
     scripts = []
-    if any(isinstance(block, Chart) for section in page.sections for block in section.blocks):
+    if charts:
         scripts = [_text("plotly", "package_data/plotly.min.js")]
-        scripts += [_text(__package__, name) for name in ("time_axis.js", "page.js")]
+        scripts += [_text(__package__, name) for name in SCRIPTS]
     return template("page.html").render(
         page=page,
         styles=_text(__package__, "page.css"),
         scripts=scripts,
+        closed_hours=closed_hours([times for chart in charts for times in chart.bars]),
         version=version("relu-bt"),
     )
 

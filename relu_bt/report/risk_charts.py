@@ -35,7 +35,7 @@ def growth(title: str, curves: Sequence[ChartCurve], start: float) -> Chart:
     traces = [charts.line(x * (start / x.iloc[0]), name, colour) for x, name, colour in curves]
     axis = level_axis(traces)
     remark = "Logarithmic scale." if axis["type"] == "log" else ""
-    return Chart(title, remark, traces, {"yaxis": axis}, height=330)
+    return Chart(title, remark, traces, {"yaxis": axis}, 330, bars=[x.values.index for x in curves])
 
 
 def level_axis(traces: Sequence[Trace]) -> dict[str, Any]:

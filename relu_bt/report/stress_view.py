@@ -168,7 +168,7 @@ def _equity(result: Stress) -> Chart:
         floor = pd.Series(result.value * (1 - result.proved), result.equity.index[-1:])
         mark = charts.markers(floor, "Proved floor", charts.RED, symbol="x", size=9)
         traces.append(mark | {"cliponaxis": False})
-    return Chart("Equity", "At each close.", traces, {})
+    return Chart("Equity", "At each close.", traces, {}, bars=[result.equity.index])
 
 
 def _grid(grid: pd.DataFrame) -> list[Block]:

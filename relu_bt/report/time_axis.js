@@ -2,17 +2,16 @@
 
 // The charts whose x is time show one span of it, chosen by mouse, finger or button.
 
-const DAY = 86_400_000;
-const SPANS = { Week: 7, Month: 31, Year: 366, "5 years": 1827 }; // in days
-
-// Times are on the bars' own clock, which plotly treats as UTC.
-const moment = (text) => Date.parse(text.length > 10 ? `${text.replace(" ", "T")}Z` : text);
-const textOf = (time) => new Date(time).toISOString().slice(0, -1);
+const SPANS = { Day: 1, Week: 7, Month: 31, Year: 366, "5 years": 1827 }; // in days
 
 class TimeAxis {
-  charts = new Map(); // each with its traces' times
+  charts = new Map(); // each with its traces' places on the scale
   whole = [Infinity, -Infinity];
   shortest = Infinity; // two bars
+
+  constructor(scale) {
+    this.scale = scale;
+  }
 
   static suits({ data, layout }) {
     const x = data[0]?.x?.[0];
@@ -20,24 +19,15 @@ class TimeAxis {
   }
 
   add(chart, { data, layout }) {
-    const times = data.map((trace) => trace.x.map(moment));
-    this.charts.set(chart, times);
-    for (const time of times.flat()) {
-      this.whole = [Math.min(this.whole[0], time), Math.max(this.whole[1], time)];
+    const places = data.map((trace) => trace.x.map((x) => this.scale.placeOf(moment(x))));
+    this.charts.set(chart, places);
+    for (const place of places.flat()) {
+      this.whole = [Math.min(this.whole[0], place), Math.max(this.whole[1], place)];
     }
-    for (let i = 1; i < times[0].length; i++) {
-      this.shortest = Math.min(this.shortest, 2 * (times[0][i] - times[0][i - 1]) || Infinity);
+    for (let i = 1; i < places[0].length; i++) {
+      this.shortest = Math.min(this.shortest, 2 * (places[0][i] - places[0][i - 1]) || Infinity);
     }
-    const daily = times[0].length > 1 && times[0].every((t, i) => !i || t - times[0][i - 1] > 0.9 * DAY);
-    const seconds = times[0].some((time) => time % 60_000) ? ":%S" : "";
-    layout.xaxis = {
-      hoverformat: daily ? "%a %Y-%m-%d" : `%a %Y-%m-%d %H:%M${seconds}`,
-      tickformatstops: [
-        { dtickrange: [null, DAY - 1], value: `%H:%M${seconds}\n%Y-%m-%d` },
-        { dtickrange: [DAY, 27 * DAY], value: "%Y-%m-%d" },
-      ],
-      ...layout.xaxis,
-    };
+    this.scale.adapt({ data, layout }, places);
     layout.yaxis = { ...layout.yaxis, fixedrange: true };
     // Equal margins keep a date at the same place in charts that stand one above another.
     layout.margin = { l: 58, ...layout.margin };
@@ -49,7 +39,7 @@ class TimeAxis {
     await this.show(...this.whole);
     for (const chart of this.charts.keys()) {
       chart.on("plotly_relayout", (change) => {
-        if ("xaxis.range[0]" in change) this.show(...chart.layout.xaxis.range.map(moment));
+        if ("xaxis.range[0]" in change) this.show(...chart.layout.xaxis.range.map(this.scale.fromPlotly));
       });
       // plotly takes two fingers that lift for a double click.
       let pointer;
@@ -65,15 +55,22 @@ class TimeAxis {
     const length = Math.min(Math.max(to - from, this.shortest), last - first) || DAY;
     from = Math.max(first, Math.min((from + to - length) / 2, last - length));
     this.span = [from, from + length];
+    const range = this.span.map(this.scale.toPlotly);
     return Promise.all(
-      [...this.charts].map(([chart, times]) =>
-        Plotly.relayout(chart, { "xaxis.range": this.span.map(textOf), ...this.heights(chart, times) }),
+      [...this.charts].map(([chart, places]) =>
+        Plotly.relayout(chart, { "xaxis.range": range, ...this.ticks(chart), ...this.heights(chart, places) }),
       ),
     );
   }
 
+  ticks(chart) {
+    if (!this.span || !this.charts.has(chart)) return {};
+    const [from, to] = this.span;
+    return this.scale.ticks(chart, this.span, ((to - from) * TICK_ROOM) / Math.max(chart.clientWidth, TICK_ROOM));
+  }
+
   // The range of y that fits what is in view.
-  heights(chart, times) {
+  heights(chart, places) {
     const [from, to] = this.span;
     const { type, rangemode } = chart.layout.yaxis;
     let [low, high] = [Infinity, -Infinity];
@@ -81,7 +78,7 @@ class TimeAxis {
       if (trace.type === "heatmap" || trace.visible === "legendonly") return;
       const reach = trace.mode === "markers" ? 0 : 1; // a line also runs to the points just outside
       trace.y.forEach((y, i) => {
-        const inView = (times[k][i + reach] ?? times[k][i]) >= from && (times[k][i - reach] ?? times[k][i]) <= to;
+        const inView = (places[k][i + reach] ?? places[k][i]) >= from && (places[k][i - reach] ?? places[k][i]) <= to;
         if (y === null || !inView || (type === "log" && y <= 0)) return;
         [low, high] = [Math.min(low, y), Math.max(high, y)];
       });
@@ -98,9 +95,11 @@ class TimeAxis {
     const [first, last] = this.whole;
     for (const [label, days] of Object.entries({ ...SPANS, All: Infinity })) {
       const length = days * DAY;
-      if (label !== "All" && (length >= last - first || length < 4 * this.shortest)) continue;
+      const before = (place) => this.scale.placeOf(this.scale.timeAt(place) - length);
+      if (label !== "All" && (before(last) <= first || length < 4 * this.shortest)) continue;
       const button = Object.assign(document.createElement("button"), { textContent: label });
-      button.onclick = () => this.show(Math.max(first, this.span[1] - length), label === "All" ? last : this.span[1]);
+      button.onclick = () =>
+        label === "All" ? this.show(first, last) : this.show(Math.max(first, before(this.span[1])), this.span[1]);
       row.append(button);
     }
     if (row.children.length > 1) chart.previousElementSibling.prepend(row);
