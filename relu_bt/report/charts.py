@@ -99,7 +99,8 @@ def _trace(shown: "pd.Series[float]", name: str, colour: str, **style: Any) -> T
 
 
 def markers(series: "pd.Series[float]", name: str, colour: str, **marker: Any) -> Trace:
-    return line(series, name, mode="markers", marker={"color": colour, **marker}, legendrank=3)
+    look = {"color": colour, **marker}
+    return line(series, name, mode="markers", marker=look, legendrank=3, cliponaxis=False)
 
 
 def band(

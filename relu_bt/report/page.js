@@ -28,8 +28,9 @@ function fit() {
 }
 
 const read = (script) => JSON.parse(script.textContent);
-const closedHours = read(document.getElementById("closed-hours"));
-const timeAxis = new TimeAxis(closedHours.length ? new OpenHours(closedHours) : new Calendar());
+const { closed: closedHours, few } = read(document.getElementById("timetable"));
+const Scale = few ? FewBars : closedHours.length ? OpenHours : Calendar;
+const timeAxis = new TimeAxis(new Scale(closedHours));
 
 Promise.all(
   charts.map((chart) => {

@@ -13,6 +13,7 @@ from relu_bt.report.closed_hours import closed_hours
 from relu_bt.report.views import view_of
 
 SCRIPTS = ("time_scales.js", "time_axis.js", "page.js")
+FEW_BARS = 100  # up to which ticks stand at bars, the last among them
 
 
 def page_of(result: object) -> Page:
@@ -30,6 +31,7 @@ def write_report(result: object, path: str | PathLike[str]) -> None:
 
 def render(page: Page) -> str:
     charts = [x for section in page.sections for x in section.blocks if isinstance(x, Chart)]
+    bars = [times for chart in charts for times in chart.bars]
     scripts = []
     if charts:
         scripts = [_text("plotly", "package_data/plotly.min.js")]
@@ -38,7 +40,10 @@ def render(page: Page) -> str:
         page=page,
         styles=_text(__package__, "page.css"),
         scripts=scripts,
-        closed_hours=closed_hours([times for chart in charts for times in chart.bars]),
+        timetable={
+            "closed": closed_hours(bars),
+            "few": 0 < max(map(len, bars), default=0) <= FEW_BARS,
+        },
         version=version("relu-bt"),
     )
 

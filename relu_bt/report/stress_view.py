@@ -166,8 +166,7 @@ def _equity(result: Stress) -> Chart:
     ]
     if result.proved is not None:
         floor = pd.Series(result.value * (1 - result.proved), result.equity.index[-1:])
-        mark = charts.markers(floor, "Proved floor", charts.RED, symbol="x", size=9)
-        traces.append(mark | {"cliponaxis": False})
+        traces.append(charts.markers(floor, "Proved floor", charts.RED, symbol="x", size=9))
     return Chart("Equity", "At each close.", traces, {}, bars=[result.equity.index])
 
 

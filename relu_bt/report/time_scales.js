@@ -12,6 +12,7 @@ const textOf = (time) => new Date(time).toISOString().slice(0, -1);
 const dateOf = (time) => textOf(time).slice(0, 10);
 const clockOf = (time) => textOf(time).slice(11, time % MINUTE ? 19 : 16);
 const weekdayOf = (time) => new Date(time).toUTCString().slice(0, 3);
+const isDaily = (times) => times.length > 1 && times.every((t, i) => !i || t - times[i - 1] > 0.9 * DAY);
 const numeral = (place) => String(place).replace("-", "\u2212"); // as plotly writes it
 
 // Every moment has its place: plotly's own axis of dates.
@@ -20,9 +21,10 @@ class Calendar {
   timeAt = (place) => place;
   toPlotly = textOf;
   fromPlotly = moment;
+  dailyAxes = new Set(); // but for those with ticks of their own
 
   adapt({ layout }, [times]) {
-    const daily = times.length > 1 && times.every((t, i) => !i || t - times[i - 1] > 0.9 * DAY);
+    const daily = isDaily(times);
     const seconds = times.some((time) => time % MINUTE) ? ":%S" : "";
     layout.xaxis = {
       hoverformat: daily ? "%a %Y-%m-%d" : `%a %Y-%m-%d %H:%M${seconds}`,
@@ -32,9 +34,14 @@ class Calendar {
       ],
       ...layout.xaxis,
     };
+    if (daily && !layout.xaxis.dtick && !layout.xaxis.tickvals) this.dailyAxes.add(layout.xaxis);
   }
 
-  ticks = () => ({});
+  // Left to itself, plotly would mark the hours between daily bars.
+  ticks({ layout }, span, room) {
+    if (!this.dailyAxes.has(layout.xaxis)) return {};
+    return room < DAY ? { "xaxis.tickmode": "linear", "xaxis.dtick": DAY } : { "xaxis.tickmode": "auto" };
+  }
 }
 
 // Each gives the first round time after a time, and is listed with about how far those lie apart.
@@ -66,7 +73,7 @@ class OpenHours {
       skipped += to - from;
       return { time: to, place: to - skipped, length: (closed[i + 1]?.[0] ?? Infinity) - to };
     });
-    this.sessions.unshift({ time: closed[0][0], place: closed[0][0], length: 0 });
+    this.sessions.unshift({ time: 0, place: 0, length: closed[0]?.[0] ?? Infinity });
   }
 
   // The last session to start by this "time" or "place". The first stands for all that came before.
@@ -94,9 +101,11 @@ class OpenHours {
   adapt({ data, layout }, places) {
     data.forEach((trace, k) => (trace.x = places[k]));
     const labelalias = {}; // what plotly shows in place of a number
-    for (const place of places.flat()) {
+    const bars = [...new Set(places.flat())].sort((a, b) => a - b);
+    const daily = isDaily(bars);
+    for (const place of bars) {
       const time = this.timeAt(place);
-      labelalias[numeral(place)] ??= `${weekdayOf(time)} ${dateOf(time)} ${clockOf(time)}`;
+      labelalias[numeral(place)] = `${weekdayOf(time)} ${dateOf(time)}${daily ? "" : ` ${clockOf(time)}`}`;
     }
     for (const shape of layout.shapes ?? []) {
       if (typeof shape.x0 === "string") [shape.x0, shape.x1] = [shape.x0, shape.x1].map((x) => this.placeOf(moment(x)));
@@ -104,22 +113,25 @@ class OpenHours {
     layout.xaxis = { type: "linear", hoverformat: ".1~f", tickformat: ".1~f", labelalias, ...layout.xaxis };
   }
 
-  // The finest round times that leave `room` between them. Each stands half a millisecond on, so that
-  // it has another number, and so another label, than the bar there.
-  ticks({ layout }, span, room) {
+  // The finest round times that leave `room` between them.
+  ticks(chart, span, room) {
     for (const [length, after] of ROUND_TIMES) {
       const places = length >= room && this.roundPlaces(span, room, after);
-      if (!places) continue;
-      let day;
-      for (const place of places) {
-        const time = this.timeAt(place);
-        const lines = [length < DAY && clockOf(time), day !== dateOf(time) && dateOf(time)];
-        layout.xaxis.labelalias[numeral(place + 0.5)] = lines.filter(Boolean).join("<br>");
-        day = dateOf(time);
-      }
-      return { "xaxis.tickvals": places.map((place) => place + 0.5) };
+      if (places) return this.labelled(chart, places, length < DAY);
     }
     return {};
+  }
+
+  // A tick stands half a millisecond on, to have another number, and so another label, than the bar there.
+  labelled({ layout }, places, withClock) {
+    let day;
+    for (const place of places) {
+      const time = this.timeAt(place);
+      const lines = [withClock && clockOf(time), day !== dateOf(time) && dateOf(time)];
+      layout.xaxis.labelalias[numeral(place + 0.5)] = lines.filter(Boolean).join("<br>");
+      day = dateOf(time);
+    }
+    return { "xaxis.tickvals": places.map((place) => place + 0.5) };
   }
 
   // A day's open displaces a tick that is too near. Null if many are.
@@ -139,5 +151,21 @@ class OpenHours {
       crowded++;
     }
     return crowded > places.length / 3 ? null : places;
+  }
+}
+
+// On a short path each bar counts, and the last most of all: ticks stand at bars, counted back from it.
+class FewBars extends OpenHours {
+  adapt(figure, places) {
+    super.adapt(figure, places);
+    figure.layout.margin = { r: 0.4 * TICK_ROOM, ...figure.layout.margin }; // for half a date
+  }
+
+  ticks(chart, [from, to], room) {
+    const [bars, places] = [chart.data[0].x, []];
+    for (const place of [...bars].reverse()) {
+      if (place >= from && place <= to && (places[0] ?? Infinity) - place >= room) places.unshift(place);
+    }
+    return this.labelled(chart, places, !isDaily(bars));
   }
 }

@@ -1,5 +1,7 @@
 """Intraday charts leave out the hours when the market is closed, and no bar."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -120,3 +122,23 @@ def test_a_walk_forward_test_marks_its_windows_on_the_same_scale(visit, tmp_path
         "({ layout }) => layout.shapes.map(shape => layout.xaxis.labelalias[shape.x0])"
     )
     assert marked == [f"{time:%a %Y-%m-%d %H:%M}" for time in result.windows["test_start"][1:]]
+
+
+def test_beside_daily_bars_intraday_ones_keep_their_hours(visit, tmp_path):
+    fine = prices(exchange("2024-09-01", "2024-10-04"))
+    daily = fine.tz_localize(None).resample("D").last().dropna()
+    results = {"daily": rb.risk.assess(daily), "fine": rb.risk.assess(fine)}
+    rb.write_report(results, path := tmp_path / "page.html")
+    assert re.fullmatch(r"\w{3} 2024-09-\d\d \d\d:\d\d", heading_at(visit(path), 0.5))
+
+
+def test_a_portfolio_tells_the_time_of_its_holdings(visit, tmp_path):
+    closes = prices(exchange("2024-11-18", "2024-12-04"))
+    result = rb.backtest(
+        "gain-loss", {"a": closes, "b": 1e4 / closes}, period=20, engine="compiled"
+    )
+    rb.write_report(result, path := tmp_path / "page.html")
+    chart = visit(path).locator("figure", has_text="What was held when")
+    chart.locator(".nsewdrag").hover(force=True)
+    middle = result.equity.index[len(result.equity) // 2]
+    assert chart.locator(".hoverlayer").text_content().startswith(f"{middle:%a %Y-%m-%d %H}:")

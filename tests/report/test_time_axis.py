@@ -89,3 +89,32 @@ def test_scrolling_the_months_hides_none_on_paper(visit, path):
     cells = [cell.bounding_box() for cell in page.locator(".dense thead th").all()]
     assert all(a["x"] + a["width"] <= b["x"] + 1 for a, b in pairwise(cells))
     assert page.locator(".dense th").first.evaluate("x => getComputedStyle(x).position") == "static"
+
+
+def test_a_few_days_of_daily_bars_have_no_hours(visit, path):
+    page = visit(path)
+    at, ticks = first_plot(page), page.locator(".chart").first.locator(".xtick text")
+    page.get_by_role("button", name="Month").first.click()
+    page.mouse.move(**at(0.5))
+    page.mouse.down()
+    page.mouse.move(**at(0.6), steps=3)
+    page.mouse.up()
+    span_of(page)
+    assert ticks.all_text_contents() == ["2018-12-16", "2018-12-17", "2018-12-18"]
+    page.get_by_role("button", name="All").first.click()
+    assert "2016" in ticks.all_text_contents()
+
+
+@pytest.mark.parametrize("width", [375, 1200])
+def test_a_stress_path_labels_its_last_day_and_shows_its_last_arrow(visit, tmp_path, width):
+    bars = rb.sample("nasdaq")["2018":"2018-10-02"]
+    result = rb.stress("gain-loss", bars, replay=("2018-02-01", "2018-02-05"))
+    assert result.fills["time"].iloc[-1] == result.equity.index[-1]
+    rb.write_report(result, path := tmp_path / "stress.html")
+    chart = visit(path, width=width).locator(".chart").first
+    days, ticks = result.equity.index.strftime("%Y-%m-%d"), chart.locator(".xtick text")
+    assert set(ticks.all_text_contents()) <= set(days)
+    last, whole = ticks.filter(has_text=days[-1]), chart.bounding_box()
+    assert last.is_visible()
+    assert last.bounding_box()["x"] + last.bounding_box()["width"] <= whole["x"] + whole["width"]
+    assert chart.locator(".point").last.evaluate("arrow => !arrow.closest('[clip-path]')")
