@@ -41,6 +41,7 @@ Promise.all(
     return Plotly.newPlot(chart, figure.data, { template, ...sizeOf(chart), ...figure.layout }, options);
   }),
 )
+  .then(() => charts.forEach(explainArrows))
   .then(() => timeAxis.start())
   .then(() => document.body.classList.add("drawn"));
 

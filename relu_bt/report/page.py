@@ -12,7 +12,7 @@ from relu_bt.report.blocks import Chart, Page
 from relu_bt.report.closed_hours import closed_hours
 from relu_bt.report.views import view_of
 
-SCRIPTS = ("time_scales.js", "time_axis.js", "page.js")
+SCRIPTS = ("time_scales.js", "time_axis.js", "arrows.js", "page.js")
 FEW_BARS = 100  # up to which ticks stand at bars, the last among them
 
 

@@ -51,7 +51,8 @@ def marks(fills: pd.DataFrame, curve: "pd.Series[float] | None" = None) -> list[
         ]
         traces.append(
             charts.markers(heights, verb, colour, angle=angle, **look)
-            | {"text": texts, "hovertemplate": "%{text}<extra></extra>", "showlegend": False}
+            | {"meta": "arrows", "uid": verb, "text": texts}  # for arrows.js
+            | {"hoverinfo": "skip", "showlegend": False}
         )
     return [trace for trace in traces if trace["x"]]
 

@@ -8,6 +8,7 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 import pytest
+from playwright.sync_api import expect
 
 import relu_bt as rb
 from relu_bt import features as F
@@ -125,6 +126,23 @@ def test_a_portfolio_tells_its_fills_holdings_and_trades(visit, path):
     value = result.positions.loc[day, asset] * result.market.bars[asset].loc[day, "close"]
     assert float(share) == pytest.approx(100 * value / result.equity[day], abs=0.06)
     assert page.locator(".long tbody tr").count() == len(result.trades)
+
+
+def test_an_arrow_tells_of_its_own_trade_alone(visit, path):
+    result = rb.backtest("gain-loss", {"x": NASDAQ}, period=50, engine="compiled")
+    rb.write_report(result, path)
+    page, sales = visit(path), result.fills[result.fills["size"] < 0]
+    chart = page.locator("figure", has_text="Price and trades")
+    arrows = chart.locator(".scatterlayer .trace").last.locator(".point")
+    for row in (0, len(sales) // 2, len(sales) - 1):
+        time, size, price = sales.iloc[row][["time", "size", "price"]]
+        told = f"{time:%Y-%m-%d}Sold {-size:.6g} x at {price:,.2f}"
+        hover_text(page, arrows.nth(row))
+        expect(chart.locator(".hoverlayer")).to_have_text(told)
+    hover_text(page, chart.locator(".nsewdrag"), 0.3, 0.02)
+    expect(chart.locator(".hoverlayer")).to_have_text(re.compile(r"^\w{3} 2016-[-\d]{5}x : [^S]*$"))
+    page.mouse.move(0, 0)
+    expect(chart.locator(".hoverlayer")).to_have_text("")
 
 
 def test_the_map_is_red_when_all_lose_and_names_every_parameter(visit, path):
