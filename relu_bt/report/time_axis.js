@@ -3,6 +3,7 @@
 // The charts whose x is time show one span of it, chosen by mouse, finger or button.
 
 const SPANS = { Day: 1, Week: 7, Month: 31, Year: 366, "5 years": 1827 }; // in days
+const SLOP = 6; // in pixels: a finger that moves less has no direction yet
 
 class TimeAxis {
   charts = new Map(); // each with its traces' places on the scale
@@ -112,8 +113,16 @@ class TimeAxis {
       const { left, width } = chart.querySelector(".nsewdrag").getBoundingClientRect();
       return [...event.touches].map((touch) => (touch.clientX - left) / width);
     };
-    const grip = (event) => (held = { places: places(event), span: this.span });
+    const grip = (event) => {
+      const { clientX: x, clientY: y } = event.touches[0] ?? {};
+      held = { places: places(event), span: this.span, x, y };
+    };
     const move = (event) => {
+      const { clientX, clientY } = event.touches[0];
+      const [across, down] = [Math.abs(clientX - held.x), Math.abs(clientY - held.y)];
+      // The way that one finger sets out decides, so that a slanting scroll does not shift the dates.
+      if (Math.max(across, down) > SLOP) held.slides ??= across > down;
+      if (event.touches.length === 1 && !held.slides) return;
       const [[a, b], [a0, b0], [from, to]] = [places(event), held.places, held.span];
       const length = (to - from) * (b === undefined ? 1 : Math.abs(b0 - a0) / Math.max(Math.abs(b - a), 0.02));
       const start = from + a0 * (to - from) - a * length;

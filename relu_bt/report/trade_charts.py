@@ -159,20 +159,22 @@ def _trades(trades: pd.DataFrame, several_assets: bool) -> Table:
     rows: list[list[Cell | str]] = [
         [
             tables.when(trade["entry_time"]),
-            tables.when(trade["exit_time"]),
             *[short(trade["asset"])] * several_assets,
-            trade["side"],
-            *(_number(abs(trade[name])) for name in ("size", "entry_price", "exit_price")),
             Cell(written(trade["profit"], "amount"), f"trades.{i}.profit"),
             Cell(written(trade["return"], "fraction"), f"trades.{i}.return"),
             trade["reason"],
+            tables.when(trade["exit_time"]),
+            trade["side"],
+            *(_number(abs(trade[name])) for name in ("size", "entry_price", "exit_price")),
         ]
         for i, trade in trades[::-1].head(MOST_TRADES_LISTED).to_dict("index").items()
     ]
-    header = ["Entered", "Left", *["Asset"] * several_assets, "Side", "Size", "Entry", "Exit"]
+    # The outcome comes first, as a phone shows only the first columns.
+    header = ["Entered", *["Asset"] * several_assets, "Profit", "Return", "Why"]
+    header += ["Left", "Side", "Size", "Entry", "Exit"]
     note = f"{len(trades):,} in all, the latest first. Profit is after costs."
     if not rows:
         note = "Nothing was traded."
     if len(rows) < len(trades):
         note += f" Those before the last {len(rows)} are in the JSON."
-    return Table("Trades", [*header, "Profit", "Return", "Why"], rows, [note], True, long=True)
+    return Table("Trades", header, rows, [note], True, long=True)

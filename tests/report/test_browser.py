@@ -4,10 +4,12 @@ import json
 import re
 from decimal import Decimal
 from functools import reduce
+from io import BytesIO
 
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.image import imread
 from playwright.sync_api import expect
 
 import relu_bt as rb
@@ -88,6 +90,24 @@ def test_on_a_phone_and_on_paper(visit, path):
     assert page.pdf(format="A4").startswith(b"%PDF")
     width, overflows = page.evaluate("window.onPaper")
     assert (600 < width < 720, overflows) == (True, 0)
+
+
+@pytest.mark.parametrize("book", [{"a": NASDAQ}, {"NASDAQ": NASDAQ, "SP500": SP500}])
+def test_a_phone_shows_the_outcome_of_trades_and_that_there_is_more(visit, path, book):
+    rb.write_report(rb.backtest("gain-loss", book, engine="compiled"), path)
+    page = visit(path, width=375, has_touch=True, is_mobile=True)
+    trades = page.locator(".long")
+    for name in ("Profit", "Return", "Why"):
+        cell = trades.locator("thead th", has_text=name).bounding_box()
+        assert cell["x"] + cell["width"] <= 375 - 14
+
+    def right_edge_is_white():
+        pixels = imread(BytesIO(trades.screenshot()))
+        return np.median(pixels[:, -8]) > 0.98
+
+    assert not right_edge_is_white()
+    trades.evaluate("box => box.scrollLeft = box.scrollWidth")
+    assert right_edge_is_white()
 
 
 def test_names_and_parameters_stay_text(visit, path):

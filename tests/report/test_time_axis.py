@@ -82,6 +82,18 @@ def test_fingers_pinch_slide_and_tap(visit, path):
     assert "2014-" in page.locator(".hoverlayer .legendtitletext").text_content()
 
 
+def test_a_slanting_finger_scrolls_the_page_and_leaves_the_dates(visit, path):
+    page = visit(path, width=375, has_touch=True, is_mobile=True)
+    page.get_by_role("button", name="Year", exact=True).first.tap()
+    start, session = first_plot(page)(0.3), page.context.new_cdp_session(page)
+    span, top = span_of(page), page.evaluate("scrollY")
+    for step, kind in enumerate(["Start", *["Move"] * 6, "End"]):
+        points = [{"x": start["x"] + 8 * step, "y": start["y"] - 20 * step}] * (kind != "End")
+        session.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
+    page.wait_for_function("top => scrollY > top + 50", arg=top)
+    assert span_of(page) == span
+
+
 def test_scrolling_the_months_hides_none_on_paper(visit, path):
     page = visit(path, width=360)
     page.locator(".dense .scroll").evaluate("box => box.scrollLeft = 200")
