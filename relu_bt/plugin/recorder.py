@@ -1,6 +1,7 @@
 """The analyzer that turns a Cerebro's run into a `Run`."""
 
 from bisect import bisect_left
+from contextlib import suppress
 from typing import Any
 
 import backtrader as bt
@@ -9,11 +10,14 @@ import numpy as np
 from relu_bt.errors import InputError, too_few_bars
 from relu_bt.kernels import book as codes
 from relu_bt.kernels.book import FILL
+from relu_bt.models.eligibility import eligibility
 from relu_bt.notes import note_once
 from relu_bt.plugin.analyzers import EquityCurve
 from relu_bt.plugin.broker import fill_now
+from relu_bt.plugin.indicators.base import FeatureLines
 from relu_bt.plugin.strategy import SignalStrategy
 from relu_bt.prices.market import Market
+from relu_bt.times import time_text
 from relu_bt.trading.activity import until_bust
 from relu_bt.trading.book import REJECTION, Run
 
@@ -88,6 +92,7 @@ class RunRecorder(EquityCurve):
         self._warming = waits_for_resampling(strategy, self.market)
         unknown = self._warming and self.p.first is None
         self.broker.measure_from(self._rows - 1 if unknown else first)
+        self._note_training_bars(strategy, first)
         if not self.p.first:
             return
         status = strategy._getminperstatus
@@ -101,6 +106,16 @@ class RunRecorder(EquityCurve):
 
         strategy._getminperstatus = later_status
         strategy.buy, strategy.sell = from_first(strategy.buy), from_first(strategy.sell)
+
+    def _note_training_bars(self, strategy: Any, first: int) -> None:
+        ours = (x for x in strategy.getindicators() if isinstance(x, FeatureLines))
+        with suppress(InputError):  # a model without dates
+            after = eligibility([x for each in ours for x in each.features()], False).after
+            if after and self.market.first_after(after) > first:
+                note_once(
+                    f"{self.broker.name} trades bars that its model was trained on, up to "
+                    f"{time_text(after)}. For a fair test, give a later start."
+                )
 
     def _watch_sizer(self, strategy: Any) -> None:
         sizer, size_of = strategy.sizer, strategy.getsizing
