@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from relu_bt.errors import InputError
 from relu_bt.times import DAY, FEWEST_BARS, SAME_LENGTH, instants
 
 Stamps: TypeAlias = NDArray[np.int64]  # microseconds since 1970; times without a zone count as UTC
 
 HOUR = DAY // 24
 SESSION = 9 * HOUR, 17 * HOUR  # local time
+NIGHT = 3 * HOUR  # a longer gap between intraday bars starts a session
 NEW_YORK = "America/New_York"
 
 
@@ -48,7 +48,7 @@ def moments(times: "pd.Index[Any]", length: int | None = None) -> Moments:
     if length == DAY:
         return _sessions(in_home_zone(times))
     starts = stamps(times)
-    if _stamped_at_the_end(times, length):
+    if stamped_at_the_end(times, length):
         closes = _sessions(times).closes
         return Moments(np.append(closes[:1] - length, closes[:-1]), closes)
     ends = starts + length
@@ -58,53 +58,6 @@ def moments(times: "pd.Index[Any]", length: int | None = None) -> Moments:
     # Bars cut by volume or by ticks last until the next one starts.
     regular = 4 * np.count_nonzero(following - starts < SAME_LENGTH * length) > len(starts)
     return Moments(starts, np.minimum(ends, following) if regular else following)
-
-
-def latest_known(source: "pd.Index[Any]", at: "pd.Index[Any]") -> NDArray[np.intp]:
-    """At the close of each bar of `at`, the last bar of `source` that has closed, or -1."""
-    return closed_by(pd.DatetimeIndex(source), pd.DatetimeIndex(at), at_open=False) - 1
-
-
-def closed_by(source: pd.DatetimeIndex, at: pd.DatetimeIndex, at_open: bool) -> NDArray[np.intp]:
-    """How many bars of `source` have closed at each close, or open, of `at`."""
-    source, length = in_home_zone(source, at.tz), bar_length(at)
-    require_comparable(source, at.tz, length)
-    now = read_at(at, source.tz, length)
-    known = day_ends(source) if length < DAY else moments(source).closes
-    return known.searchsorted(now.opens if at_open else now.closes, "right")
-
-
-def require_comparable(source: pd.DatetimeIndex, zone: Any, length: int) -> None:
-    """With bars of this zone and length. A time of day without a zone could be hours off."""
-    if (source.tz is None) != (zone is None) and (bar_length(source) if zone else length) < DAY:
-        raise InputError(
-            f"The times of {'an input' if zone else 'the prices'} have no time zone, but those of "
-            f"{'the prices' if zone else 'an input'} have, so a later bar could be taken for an "
-            "earlier one. Give the zone with --timezone (timezone= of read_bars)."
-        )
-
-
-def day_ends(times: pd.DatetimeIndex) -> Stamps:
-    """The closes, for bars within a day to read. A daily bar may have traded until midnight."""
-    times, length = in_home_zone(times), bar_length(times)
-    closes = moments(times, length).closes
-    if length < DAY or is_utc(times):
-        return closes
-    midnights = pd.to_datetime(wall_stamps(times) // DAY * DAY + DAY, unit="us")
-    return np.maximum(closes, stamps(midnights.tz_localize(times.tz, False, "shift_forward")))
-
-
-def read_at(times: pd.DatetimeIndex, zone: Any, length: int | None = None) -> Moments:
-    """The moments of bars that read a series of this zone.
-
-    Within a day, a plain date is over only when it is both in UTC and on the bars' own clock.
-    """
-    length = length or bar_length(times)
-    own = moments(in_home_zone(times, zone), length)
-    if zone is not None or length >= DAY:
-        return own
-    behind = np.minimum(wall_stamps(times) - stamps(times), 0)
-    return Moments(own.opens + behind, own.closes + behind)
 
 
 def in_home_zone(times: pd.DatetimeIndex, *zones: Any) -> pd.DatetimeIndex:
@@ -141,7 +94,7 @@ def _start_whole_days(times: pd.DatetimeIndex) -> bool:
     return bool((clocks >= SESSION[1]).all()) and 6 in (days := times.day_of_week) and 4 not in days
 
 
-def _stamped_at_the_end(times: pd.DatetimeIndex, length: int) -> bool:
+def stamped_at_the_end(times: pd.DatetimeIndex, length: int) -> bool:
     """No week starts on a Friday, and no month after its 24th."""
     if length >= 27 * DAY:
         return bool((times.day[:-1] > 24).all())

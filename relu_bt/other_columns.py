@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from relu_bt.attachment import Attachment
 from relu_bt.errors import InputError
 
+TRADED_CLOSE = "traded close"  # before any adjustment for later splits and dividends
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class OtherColumns(Attachment):
@@ -44,12 +46,14 @@ def with_columns(bars: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
     if not missing:
         return bars
     source, others = bars.attrs["source"], bars.attrs.get("others")
-    if not isinstance(others, OtherColumns):
-        raise _no_such_column(source, missing[0], bars.columns)
-    bars = bars.copy(deep=False)
+    bars, unread = bars.copy(deep=False), others.names if isinstance(others, OtherColumns) else {}
     for name in missing:
-        if name not in others.names:
-            raise _no_such_column(source, name, [*bars.columns, *others.names])
+        if name == TRADED_CLOSE and name not in unread:
+            traded = getattr(bars.attrs.get("adjustment"), "traded_closes", None)
+            bars[name] = traded(bars.index) if traded else bars["close"]
+            continue
+        if not (isinstance(others, OtherColumns) and name in unread):
+            raise _no_such_column(source, name, [*bars.columns, *unread])
         column = others.read(name)
         if not bars.index.isin(column.index).all():
             raise InputError(

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from relu_bt.clock import latest_known
+from relu_bt.sight import latest_known
 
 
 def days(zone=None, count=10):

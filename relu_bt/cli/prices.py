@@ -68,6 +68,10 @@ class Reading:
         str | None,
         _option("--timezone", metavar="ZONE", help="Such as America/New_York."),
     ] = None
+    end_stamps: Annotated[
+        bool | None,
+        _option("--end-stamps/--start-stamps", help="Where intraday bars are stamped."),
+    ] = None
     symbol: Annotated[
         str | None,
         _option("--symbol", metavar="NAME", help="The one to read from a file of several."),
@@ -113,10 +117,12 @@ class Reading:
     def other(self, read: Callable[["Reading", str], Read], text: str) -> Read:
         """A second file, such as a benchmark, with any options of its own: "a.csv --symbol SPY".
 
-        It shares the first file's options, but for `--columns`, `--symbol` and `--split`.
+        It shares the first file's options, but for `--columns`, `--symbol`, `--split` and
+        `--end-stamps`.
         """
         source, flags = file_and_flags(text)
-        reading = replace(replace(self, columns=None, symbol=None, splits=None), **_parsed(flags))
+        shared = replace(self, columns=None, symbol=None, splits=None, end_stamps=None)
+        reading = replace(shared, **_parsed(flags))
         try:
             return read(reading, source)
         except InputError as error:

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from relu_bt.clock import HOUR, NEW_YORK, Stamps, wall_stamps
+from relu_bt.clock import HOUR, NEW_YORK, NIGHT, Stamps, wall_stamps
 from relu_bt.features.schedule import FIELDS, MONDAY, WEEK, month_numbers
 from relu_bt.times import DAY
 
@@ -23,7 +23,6 @@ DAILY_VOTES, DAILY_WEEKS = 3, 12
 INTRADAY_VOTES, INTRADAY_WEEKS = 2, 4
 RECENT_GAPS = 5  # that show the length of a bar
 RECENT_MONTHS = 36  # monthly or longer bars, that show whether they keep to business days
-NIGHT = 3 * HOUR  # a longer gap starts a session
 SUMMER_ZONES = (NEW_YORK, "Europe/London", "Australia/Sydney")
 NEVER = np.iinfo(np.int64).max
 

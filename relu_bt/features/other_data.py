@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from relu_bt.clock import Stamps, latest_known, wall_stamps
+from relu_bt.clock import Stamps, wall_stamps
 from relu_bt.errors import InputError
 from relu_bt.features.coming_times import coming_stamps
 from relu_bt.features.derived import CalendarPart, Derived, Of, Resampled, derived_under, label
@@ -15,6 +15,7 @@ from relu_bt.features.graph import Column, Node, walk
 from relu_bt.features.schedule import FIELDS, note_split_weeks, period_numbers
 from relu_bt.kernels.jit import Floats
 from relu_bt.other_columns import OtherColumns, with_columns
+from relu_bt.sight import latest_known
 
 Bars: TypeAlias = pd.DataFrame | pd.Series  # a Series is taken as closes
 Inputs: TypeAlias = Mapping[str, Bars] | None  # other series, by name

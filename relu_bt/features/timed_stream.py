@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from relu_bt import clock
+from relu_bt import clock, sight
 from relu_bt.errors import InputError, unknown
 from relu_bt.features import evaluation
 from relu_bt.features.coming_times import coming_stamps, forget_unread
@@ -111,7 +111,7 @@ class OtherData:
     def complete_all(self, bars: Any) -> dict[str, list[float]]:
         times = times_of(getattr(bars, "index", None), f"F.{label(self._ops[0].column)}")  # type: ignore[arg-type]
         for series in self.series.values():
-            series.main.expect(times, series.zone)
+            series.main.expect(times, series.times)
         rows = bars.rename(columns=lambda name: str(name).lower()).assign(time=times)
         done = [self.complete(row) for row in rows.to_dict("records")]
         names = [*self.columns, *(op.column for op in self._ops)]
@@ -137,34 +137,38 @@ def _in_order(features: Sequence[Node]) -> list[Derived]:
 
 
 class _Closes:
-    """The moments at which bars close, as the bars come."""
+    """The moments at which bars close, as the bars come and read an input with `source` times."""
 
     def __init__(self, seconds: float | None) -> None:
-        self._length = None if seconds is None else round(seconds * 1e6)
+        self._given = None if seconds is None else round(seconds * 1e6)
         self._recent: deque[pd.Timestamp] = deque(maxlen=RECENT_BARS)
         self._expected: deque[int] = deque()
+        self._is_checked = False
         self.length = 0  # of the latest bar, and 0 while that is unknown
 
-    def expect(self, times: pd.DatetimeIndex, zone: Any) -> None:
+    def expect(self, times: pd.DatetimeIndex, source: pd.DatetimeIndex) -> None:
         """Works out those of a whole history at once."""
-        if self._length or len(times) >= FEWEST_BARS:
-            self._length = self._length or clock.bar_length(times)
-            self._expected = deque(self._of(times, zone))
+        if self._given or len(times) >= FEWEST_BARS:
+            self._given = self._given or clock.bar_length(times)
+            self._expected = deque(self._of(times, source))
 
-    def next(self, time: pd.Timestamp, zone: Any) -> int:
+    def next(self, time: pd.Timestamp, source: pd.DatetimeIndex) -> int:
         """While the length of a bar is unknown, its stamp."""
         self._recent.append(time)
         if self._expected:
             return self._expected.popleft()
-        if self._length is None and len(self._recent) < FEWEST_BARS:
-            return int(clock.read_at(pd.DatetimeIndex([time]), zone, 1).opens[0])
+        if self._given is None and len(self._recent) < FEWEST_BARS:
+            return int(sight.reading_moments(pd.DatetimeIndex([time]), source, 1).opens[0])
         # Times that were read from text have an offset, which summer changes.
         recent = [x.tz_convert(time.tz) if x.tz else x for x in self._recent]
-        return self._of(pd.DatetimeIndex(recent), zone)[-1]
+        return self._of(pd.DatetimeIndex(recent), source)[-1]
 
-    def _of(self, times: pd.DatetimeIndex, zone: Any) -> list[int]:
-        self.length = self._length or clock.bar_length(times)
-        return list(clock.read_at(times, zone, self.length).closes.tolist())
+    def _of(self, times: pd.DatetimeIndex, source: pd.DatetimeIndex) -> list[int]:
+        self.length = self._given or clock.bar_length(times)
+        if not self._is_checked and len(source) > 1:
+            sight.require_comparable(source, times, self.length)
+            self._is_checked = True
+        return list(sight.reading_moments(times, source, self.length).closes.tolist())
 
 
 class _Series:
@@ -174,41 +178,35 @@ class _Series:
         self._name, self._ops, self.main = name, ops, main
         self.latest = {op.column: math.nan for op in ops}
         self._stream = Stream(*(op.feature for op in ops))
-        self._times: pd.DatetimeIndex | None = None  # the last few
-        self._waiting: deque[tuple[int, int, list[float]]] = deque()  # by close, and day's end
-        self._is_checked = False
-        self.zone: Any = None
+        self.times = pd.DatetimeIndex([])  # of the latest bars
+        self._waiting: deque[list[float]] = deque()  # the values of the last of those
+        self._known: tuple[int, deque[int]] | None = None  # to bars of a length: from when each is
 
     def extend(self, bars: pd.DataFrame) -> None:
-        times, before = times_of(bars.index, f"The input {self._name}"), self._times
-        if before is not None:
+        times = times_of(bars.index, f"The input {self._name}")
+        before = self.times[-5 * RECENT_BARS - len(self._waiting) :]
+        if len(before):
             before = before.tz_convert(times.tz) if before.tz and times.tz else before
             bars, times = bars[times > before[-1]], before.append(times[times > before[-1]])  # type: ignore[assignment]
         if not len(bars):
             return
-        if before is None or len(before) < FEWEST_BARS:
+        if len(before) < FEWEST_BARS:
             for op in self._ops:
                 op.require_length(times)
-        self._times, self.zone = times[-5 * RECENT_BARS :], times.tz
-        closes, ends = (
-            x[-len(bars) :].tolist() for x in (clock.moments(times).closes, clock.day_ends(times))
-        )
+        self.times, self._known = times, None
         rows = bars.rename(columns=lambda name: str(name).lower()).assign(time=bars.index)
-        for close, end, row in zip(closes, ends, rows.to_dict("records"), strict=True):
-            self._waiting.append((close, end, self._stream.update(row)))  # type: ignore[arg-type]
+        self._waiting.extend(map(self._stream.update, rows.to_dict("records")))  # type: ignore[arg-type]
 
     def advance(self, time: pd.Timestamp) -> None:
         """To the close of the main bar with this stamp."""
-        moment, length = self.main.next(time, self.zone), self.main.length
-        if length and self._times is not None and not self._is_checked:
-            clock.require_comparable(self._times, time.tz, length)
-            self._is_checked = len(self._times) > 1
-        while self._waiting:
-            close, end, values = self._waiting[0]
-            if moment < (end if length < DAY else close):
-                break
-            self.latest = dict(zip(self.latest, values, strict=True))
-            self._waiting.popleft()
+        moment = self.main.next(time, self.times)
+        length = self.main.length if self.main.length >= DAY else 0  # within a day, all see alike
+        if self._waiting and not (self._known and self._known[0] == length):
+            known = sight.known_from(self.times, length)[-len(self._waiting) :]
+            self._known = length, deque(known.tolist())
+        while self._known and self._waiting and self._known[1][0] <= moment:
+            self._known[1].popleft()
+            self.latest = dict(zip(self.latest, self._waiting.popleft(), strict=True))
 
 
 class _Period:

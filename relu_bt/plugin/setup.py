@@ -122,6 +122,8 @@ class Setup:
             market = market.with_columns(rules.features)
             first, stop = replace(self, market=market).span_of(rules)
             market = market.rows(0, stop)
+            if rules.stops:
+                market.note_copied_opens()
         elif engine == "compiled":
             raise InputError(f"{self.name} is not a SignalStrategy, so only Cerebro can run it.")
         if engine == "compiled" and self.script.analyzers:

@@ -25,6 +25,9 @@ class Adjustment(Attachment):
     def scaled(self, rows: slice | NDArray[np.intp] = slice(None)) -> Floats:
         return _scaled(self.traded[:, rows], self.ratios[rows] / self.base)
 
+    def traded_closes(self, times: pd.DatetimeIndex) -> Floats:
+        return np.asarray(self.traded[COLUMNS.index("close"), self.rows_at(times)])
+
     def rows_at(self, times: pd.DatetimeIndex) -> NDArray[np.intp]:
         """The latest row at each of `times`, which the user may have given a zone or none."""
         own = self.times

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from relu_bt.clock import closed_by, in_home_zone, latest_known, stamps, wall_stamps
+from relu_bt.clock import in_home_zone, stamps, wall_stamps
 from relu_bt.errors import InputError
 from relu_bt.features.coming_times import coming_stamps
 from relu_bt.notes import note
 from relu_bt.other_columns import with_columns
 from relu_bt.prices.adjustment import up_to
 from relu_bt.prices.reader import read_bars
+from relu_bt.sight import closed_by, latest_known
 from relu_bt.times import DAY, time_text
 
 

@@ -11,20 +11,23 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from relu_bt.clock import Stamps, stamps
+from relu_bt.clock import Stamps, bar_length, stamps
 from relu_bt.errors import InputError, too_few_bars
 from relu_bt.features.derived import Derived, derived_under
 from relu_bt.features.expression import Feature
 from relu_bt.features.other_data import USUAL_COLUMNS, derived_column, input_columns, own_columns
 from relu_bt.kernels.jit import Floats
-from relu_bt.other_columns import with_columns, with_every_column
+from relu_bt.notes import note_once
+from relu_bt.other_columns import TRADED_CLOSE, with_columns, with_every_column
 from relu_bt.prices.adjustment import up_to
 from relu_bt.prices.inputs import known_by, read_inputs
 from relu_bt.prices.timeline import Rows, Timeline
 from relu_bt.prices.universe import read_universe
+from relu_bt.sight import require_stamped_alike
 from relu_bt.times import DAY, time_text
 
 LONGEST_ABSENCE = 14 * DAY  # longer than any exchange's holidays
+FEWEST_COPIED = 20  # opens
 MOST_DERIVED_KEPT = 16  # columns, for the next features that read them
 
 
@@ -91,6 +94,18 @@ class Market:
                     "backtest needs prices above zero: use the bars before or after it."
                 )
 
+    def note_copied_opens(self) -> None:
+        """Some vendors fill in an open with the close before, which hides each gap from a stop."""
+        for (name, bars), given in zip(self.bars.items(), self._given, strict=True):
+            weekends = np.flatnonzero(np.diff(stamps(bars.index)) > 2 * DAY)
+            copied = np.count_nonzero(given["open"][weekends + 1] == given["close"][weekends])
+            if copied > max(FEWEST_COPIED, len(weekends) / 4):
+                return note_once(
+                    f"{copied:,} of {name}'s {len(weekends):,} opens after a weekend repeat the "
+                    "close before. If the vendor filled them in, stops fill too well."
+                )
+        return None
+
     def require(self, who: str, bars_needed: int, columns: Iterable[str] = ()) -> None:
         """Refuses a market in which every asset is too short, or one lacks a column, for `who`."""
         if (most := max(map(len, self.timeline.rows))) < bars_needed:
@@ -99,6 +114,14 @@ class Market:
             for name, given in zip(self.bars, self._given, strict=True):
                 if np.isnan(given[column][0]) and np.isnan(given[column]).all():
                     raise InputError(f"{who} reads {column}, but {name} has none.")
+
+    def require_stamped_alike(self) -> None:
+        """For a strategy that sets one asset's bars against another's."""
+        (first, times), *others = ((x, pd.DatetimeIndex(y.index)) for x, y in self.bars.items())
+        for name, own in others if bar_length(times[-100:]) < DAY else ():
+            if not own[-100:].equals(times[-100:]):
+                require_stamped_alike(first, times, name, own)
+                require_stamped_alike(name, own, first, times)
 
     def moment(self, time: Any) -> pd.Timestamp:
         """`time` on this market's clock. One without a zone is local; a market without is UTC."""
@@ -158,6 +181,13 @@ class Market:
             return self
         names = sorted(own_columns(features))
         bars = {name: with_columns(x, names) for name, x in self.bars.items()}
+        further = set(names) - USUAL_COLUMNS
+        is_adjusted = any("adjustment" in each.attrs for each in bars.values())
+        if is_adjusted and further and TRADED_CLOSE not in further:
+            note_once(
+                f"The prices are adjusted for later splits and dividends, but {min(further)} is "
+                f'not. If it is a figure per share, set it against F.column("{TRADED_CLOSE}").'
+            )
         return replace(self, bars=bars, inputs=read_inputs(self.inputs, input_columns(features)))
 
     def with_every_column(self) -> Self:

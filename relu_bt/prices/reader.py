@@ -55,7 +55,7 @@ def ready_bars(source: Source, adjusted: bool, options: Options) -> pd.DataFrame
     """A sample, or a frame that is in the form that `read_bars` gives, if it needs no work."""
     if isinstance(source, str) and source.startswith("sample:"):
         source = sample(source.removeprefix("sample:"))
-    has_options = any(map(options.get, ("columns", "timezone", "splits")))
+    has_options = any(map(options.get, ("columns", "timezone", "splits", "end_stamps")))
     if not isinstance(source, pd.DataFrame) or has_options:
         return None
     times, names = source.index, source.columns.tolist()

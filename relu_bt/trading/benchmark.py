@@ -5,10 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from relu_bt.clock import bar_length, latest_known
+from relu_bt.clock import bar_length
 from relu_bt.errors import InputError
 from relu_bt.features.expression import as_feature
 from relu_bt.prices.market import Market
+from relu_bt.sight import latest_known
 from relu_bt.times import SAME_LENGTH, time_text, timeframe_text
 from relu_bt.trading.account import Account
 from relu_bt.trading.book import Run

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
+from relu_bt.clock import bar_length
 from relu_bt.notes import count
 from relu_bt.prices.adjustment import Adjustment
 from relu_bt.prices.reading import extras
@@ -17,7 +18,7 @@ from relu_bt.prices.reading.table import Floats, RawTable, Roles, Rows, Values
 from relu_bt.prices.reading.times import in_zone, read_times
 from relu_bt.prices.reading.vocabulary import key, names_of
 from relu_bt.prices.samples import COLUMNS
-from relu_bt.times import time_text
+from relu_bt.times import DAY, time_text, timeframe_text
 
 Remarks = list[str]
 _COLUMNS = pd.Index(COLUMNS)
@@ -161,6 +162,9 @@ def _in_order(
         times, rows = times.delete(repeats + 1), np.delete(rows, repeats + 1)
     if len(rows) < len(filled) or not in_order:
         values = {role: column[rows] for role, column in values.items()}
+    if options.get("end_stamps") and (length := bar_length(times)) < DAY:
+        times -= pd.Timedelta(length, "us")
+        remarks.append(f"moved each stamp {timeframe_text(length / 1e6)} back, to its start")
     return times.rename("time"), values, rows, remarks
 
 

@@ -13,6 +13,7 @@ class Options(TypedDict, total=False):
     decimal: str | None  # "." or ","
     columns: str | Mapping[str, str | int | None] | None  # by role: "time=Day,close=5"
     timezone: str | None  # of times that have none; the others are converted to it
+    end_stamps: bool | None  # whether intraday bars are stamped at their ends
     symbol: str | None  # the one to read from a source that has several
     splits: str | Mapping[str, float | str] | None  # new shares for old: "2020-08-31=4"
     percent: bool | None  # whether returns with no % sign are percentages
@@ -21,7 +22,8 @@ class Options(TypedDict, total=False):
 def check(options: Options) -> None:
     for name in options.keys() - Options.__optional_keys__:
         raise unknown("reading option", name, Options.__optional_keys__)
-    for name, kind in ("day_first", bool), ("percent", bool), ("date_format", str), ("symbol", str):
+    kinds = dict.fromkeys(["day_first", "percent", "end_stamps"], bool)
+    for name, kind in (kinds | dict.fromkeys(["date_format", "symbol"], str)).items():
         if not isinstance(value := options.get(name), kind | None):
             wanted = "text" if kind is str else "True or False"
             raise InputError(f"{name} must be {wanted}, not {value!r}.")

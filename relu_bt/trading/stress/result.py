@@ -75,7 +75,8 @@ class Stress(ShowsItself):
         def both(loss: float) -> str:
             return f"{written(loss, 'fraction')} ({written(loss * self.value, 'amount')})"
 
-        found = f"loses {both(self.attained)} in {count(self.horizon, 'bar')}"
+        verb = "gains" if self.attained < 0 else "loses"
+        found = f"{verb} {both(abs(self.attained))} in {count(self.horizon, 'bar')}"
         if self.replay:
             return f"{self.strategy} {found}, if {self.assumed}"
         bound = "Not proved" if self.proved is None else f"Proved at most {both(self.proved)}"
