@@ -102,7 +102,7 @@ class _Weeks:
 def _clock_changes(wall: Stamps, rows: NDArray[np.intp], ago: Stamps) -> Stamps:
     """How much later each row's session began than the one so long `ago`, if summer time did it.
 
-    It does for an exchange whose bars are stamped in UTC.
+    It does for an exchange whose bars are stamped in UTC, and for UTC's bars on a local clock.
     """
     later, begins = np.zeros_like(ago), wall[1:][np.diff(wall) > NIGHT]
     if not len(begins):
@@ -117,7 +117,7 @@ def _clock_changes(wall: Stamps, rows: NDArray[np.intp], ago: Stamps) -> Stamps:
     for hour in (HOUR, -HOUR):
         if (moved := has_moved & began(then - hour)).any():
             changes = [_offsets(then[moved], x) - _offsets(latest[moved], x) for x in SUMMER_ZONES]
-            later[moved] += hour * np.equal(changes, hour).any(axis=0)
+            later[moved] += hour * np.any(changes, axis=0)
     return later
 
 
