@@ -60,7 +60,8 @@ class Desk:
             for asset in np.flatnonzero(self.quotes.opens[:, row] > 0).tolist():
                 self._rest_stops(asset, self.quotes.opens[asset, row])
         lone = sleeves[0]
-        calm = lone["size"] >= 0 and not lone["owed"] and self.quotes.opens[0, row] > 0
+        is_waiting = lone["owed"] or lone["stopped"]  # an entry need not change the weight
+        calm = lone["size"] >= 0 and not is_waiting and self.quotes.opens[0, row] > 0
         self.awake = self._watchful or not calm
 
     def close(self, row: int) -> None:

@@ -27,7 +27,7 @@ SEEDS = {
     "a_backtest_is_shown": [700, 709, 2003],
     "a_sweep_is_shown": [701],
     "a_stress_test_is_shown": [707, 709],
-    "engines_agree": [703, 708, 709],
+    "engines_agree": [703, 708, 709, 1071],
     "the_order_of_assets_does_not_matter": [701, 703, 714],
     "a_live_run_on_files_is_the_backtest": [67, 701, 715],
     "a_live_run_on_lines_is_the_backtest": [709],

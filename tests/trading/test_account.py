@@ -294,6 +294,20 @@ def test_no_order_is_made_only_to_pay_its_own_fee(engine):
     assert set(result.next_bar.orders["side"]) == {""}
 
 
+@pytest.mark.parametrize("engine", ["cerebro", "compiled"])
+def test_an_entry_that_repeats_one_from_before_the_start_is_taken(engine):
+    class Dips(rb.SignalStrategy):
+        def entry(self):
+            return F.close < 100
+
+        def exit(self):
+            return F.close > 110
+
+    bars = bars_of([99, 101, 102, 103, 104, 98, 101, 102])
+    result = rb.backtest(Dips, bars, start=bars.index[2], engine=engine)
+    assert list(result.fills["time"]) == [bars.index[6]]
+
+
 def test_a_strategys_own_names_win():
     class Own(rb.SignalStrategy):
         params = {"leverage": 0.25, "rebalance": 5}
