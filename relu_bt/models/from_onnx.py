@@ -51,7 +51,8 @@ class _Reader:
         # then what only its training needs.
         self.outputs = [output.name for output in graph.output]
         chooses = len(self.outputs) > 1 and graph.output[0].type.tensor_type.elem_type not in FLOATS
-        self.classifier = chooses and model.producer_name == "skl2onnx"
+        labels = any("classlabels" in str(x.name) for node in graph.node for x in node.attribute)
+        self.classifier = chooses and (labels or model.producer_name == "skl2onnx")
         if chooses:
             self.outputs = self.outputs[1:] if self.classifier else self.outputs[:1]
         self.all_nodes, self.nodes = graph.node, _needed_nodes(graph, self.outputs)

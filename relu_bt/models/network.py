@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from relu_bt.errors import InputError, needs_extra, unknown, whole
+from relu_bt.errors import InputError, finite, needs_extra, unknown, whole
 from relu_bt.features import functions
 from relu_bt.features.expression import Feature, as_feature
 from relu_bt.kernels.jit import Floats
@@ -151,6 +151,10 @@ class Network:
             if target == "downside":
                 raise InputError("A downside forecast needs a threshold: the most to stay in for.")
             threshold = 0.5 if target == "probability" else 0.0
+        if target == "probability" and not 0 <= finite("threshold", threshold) <= 1:
+            raise InputError(
+                f"A probability's threshold is 0 to 1, not {threshold:g}: 55% is 0.55."
+            )
         until = None if trained_until is None else last_moment("trained_until", trained_until)
         card = ModelCard(
             inputs,

@@ -164,6 +164,8 @@ def _linear_classifier(x: Any, multi_class: int = 0, **attributes: Any) -> tuple
 def _normalizer(x: Any, norm: str) -> Any:
     if norm != "L1":
         raise InputError(f"its {norm} norm is not supported.")
+    if x.shape[-1] == 1:
+        raise InputError("it is given one score, which it would make a constant.")
     if x.trace.source(x, "reciprocal") and x.ids[0].tobytes() in x.trace.logits:
         return x  # a softmax, which adds up to 1 already
     return x / reduce("sum", apply("abs", x), -1, keep=True)

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from onnx import TensorProto, helper
 
 import relu_bt as rb
 from relu_bt import features as F
@@ -110,3 +111,39 @@ def test_the_import_command_writes_a_new_file_that_trades(cli, tmp_path):
     with pytest.raises(rb.InputError, match="Choose another name"):
         rb.Network.load(theirs).save(theirs)
     assert theirs.read_bytes() == content
+
+
+def linear_classifier(path, coefficients, intercepts):
+    """As any converter may write it, and the chance of its second class by onnxruntime."""
+    runtime, ml, describe = (
+        pytest.importorskip("onnxruntime"),
+        "ai.onnx.ml",
+        helper.make_tensor_value_info,
+    )
+    terms = {"coefficients": coefficients, "intercepts": intercepts, "classlabels_ints": [0, 1]}
+    nodes = [
+        helper.make_node(
+            "LinearClassifier", ["x"], ["label", "q"], domain=ml, post_transform="LOGISTIC", **terms
+        ),
+        helper.make_node("Normalizer", ["q"], ["p"], domain=ml, norm="L1"),
+    ]
+    outputs = [
+        describe("label", TensorProto.INT64, [None]),
+        describe("p", TensorProto.FLOAT, [None, 2]),
+    ]
+    graph = helper.make_graph(
+        nodes, "classifier", [describe("x", TensorProto.FLOAT, [None, 1])], outputs
+    )
+    opsets = [helper.make_opsetid("", 17), helper.make_opsetid(ml, 1)]
+    path.write_bytes(
+        helper.make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString()
+    )
+    return runtime.InferenceSession(path).run(None, {"x": np.float32([[1], [-3]])})[1][:, 1]
+
+
+def test_a_classifier_imports_whoever_wrote_it_unless_it_would_be_a_constant(tmp_path):
+    chances = linear_classifier(path := tmp_path / "theirs.onnx", [-0.5, 0.5], [-0.1, 0.1])
+    np.testing.assert_allclose(rb.Network.load(path)([[1], [-3]]).ravel(), chances, rtol=1e-6)
+    linear_classifier(path, [0.5], [0.1])
+    with pytest.raises(rb.InputError, match="one score"):
+        rb.Network.load(path)

@@ -98,6 +98,7 @@ def test_a_foreign_model_gets_features_and_is_saved(tmp_path):
         ({"trained_until": 2015}, "must be a date"),
         ({"trained_until": None, "target": "price"}, "Unknown target"),
         ({"trained_until": None, "target": "downside"}, "needs a threshold"),
+        ({"trained_until": None, "target": "probability", "threshold": 55}, "55% is 0.55"),
     ],
 )
 def test_a_bad_description_is_refused(options, message):
