@@ -51,11 +51,9 @@ class News(NamedTuple):
     def of(cls, position: Position, told: Told | None, stamp: int, rewritten: int | None) -> Self:
         """`stamp` is of the symbol's last bar, at which a new reader begins.
 
-        Up to the bar `rewritten`, the reader followed other parameters, and made other trades.
+        Up to the bar `rewritten`, the past has changed. The reader made only its resting orders.
         """
-        known, is_restated = told or Told(position.stance, stamp), False
-        if told and rewritten is not None:
-            known, is_restated = told._replace(stamp=rewritten + 1, keys=()), True
+        known = told or Told(position.stance, stamp)
         fills = [
             x
             for x in position.fills
@@ -64,11 +62,15 @@ class News(NamedTuple):
         last = fills[-1].stamp if fills else known.stamp
         keys = known.keys * (last == known.stamp) + tuple(x.key for x in fills if x.stamp == last)
         after = Told(position.stance, last, keys, position.target, tuple(position.standing))
-        if position.target is None:
-            return cls(position, told, after, *_match_plain(position, known, fills))
-        if is_restated:
-            return cls(position, told, after, *_match_restated(position, known, stamp))
-        return cls(position, told, after, *_match_due(position, known, fills))
+        match = _match_plain if position.target is None else _match_due
+        if told and rewritten is not None:
+            resting = {x.key for x in told.standing if x.price is not None}
+            fills = [
+                x for x in fills if x.stamp > rewritten or x.kind in STOP_KINDS or x.key in resting
+            ]
+            if position.target is not None and not _goes_on(position, told, fills, stamp):
+                return cls(position, told, after, *_match_restated(position, told, stamp))
+        return cls(position, told, after, *match(position, known, fills))
 
     @property
     def has_new_stance(self) -> bool:
@@ -117,6 +119,16 @@ def _match_due(position: Position, known: Told, fills: Sequence[PaperOrder]) -> 
     elif position.standing and not _differs(position.target, known.target):
         return fills, (), ()
     return fills, position.standing, known.standing
+
+
+def _goes_on(position: Position, known: Told, fills: Sequence[PaperOrder], stamp: int) -> bool:
+    """Whether the new past leaves off on the reader's side, and makes any order that they have."""
+    first = next(iter([*fills, *position.standing]), None)
+    side = first.held_before if first else position.stance
+    for due in known.standing:
+        is_made = bool(fills) and sign(fills[0].held) == sign(due.held)
+        return bool(sign(side) == sign(due.held_before) and (due.stamp == stamp or is_made))
+    return bool(sign(side) == sign(known.stance))
 
 
 def _match_restated(position: Position, known: Told, stamp: int) -> Matched:

@@ -55,6 +55,28 @@ def test_once_that_sale_has_been_made_the_alert_buys_back(job):
     assert words(job(Above, bars_of(100, 101, 102, 103, 104, 105))) == ["A: buy"]
 
 
+def test_a_turn_that_was_made_on_a_wrong_close_is_undone_from_the_readers_side(job):
+    kind = strategy(F.where(F.close > 101, 1, F.where(F.close < 99, -1, 0)))
+    job(kind, bars_of(98, 98, 97))
+    assert words(job(kind, bars_of(98, 98, 97, 102))) == ["A: turn long"]
+    assert words(job(kind, bars_of(98, 98, 97, 98.5, 100))) == ["A: sell"]
+
+
+def test_a_purchase_that_a_correction_moves_is_not_told_again(job):
+    kind = strategy(F.close > 100)
+    for count in (3, 4, 5, 6):
+        job(kind, bars_of(98, 98, 98, 101, 102, 103)[:count])
+    assert job(kind, bars_of(98, 98, 98, 99, 102, 103, 104)) == []
+
+
+def test_a_stop_that_a_corrected_low_has_reached_is_told_as_filled(job):
+    kind, bars = strategy(F.close > 100, stops=rb.Stops(loss=0.05)), bars_of(99, 101, 102, 103, 104)
+    bars = bars.assign(high=bars.max(axis=1), low=bars.min(axis=1))
+    job(kind, bars)
+    bars.loc[bars.index[-1], "low"] = 90
+    assert words(job(kind, bars)) == ["A: sold at 95.95 (stop loss)"]
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_new_parameters_tell_of_no_trade_that_the_reader_cannot_make(job, seed):
     dice, bars, shorts = np.random.default_rng(seed), walk(seed), bool(seed % 2)
@@ -66,7 +88,11 @@ def test_new_parameters_tell_of_no_trade_that_the_reader_cannot_make(job, seed):
         unmade = None if is_later else unmade
         for post in job(Above, bars[:day], period=period, shorts=shorts):
             states = {trade["state"]: trade for trade in post["trades"]}
-            assert "filled" not in states
+            if fill := states.get("filled"):  # only of the new bar, and from the reader's side
+                assert (is_later, fill["time"]) == (True, post["time"])
+                earlier = Above.rules(period=period, shorts=shorts).weight.batch(bars[:day])
+                assert earlier.iloc[-3] == side
+                side = earlier.iloc[-2]
             if "called off" in states and unmade is not None:
                 side = unmade
             if "placed" in states:
