@@ -72,6 +72,8 @@ def reading_moments(times: pd.DatetimeIndex, source: pd.DatetimeIndex, length: i
         # A plain date is over only when it is both in UTC and on the bars' own clock.
         behind = 0 if source.tz else np.minimum(wall_stamps(times) - stamps(times), 0)
         return Moments(*(x + behind for x in moments(times, length)))
+    if times.tz is None and source.tz and bar_length(source) >= DAY:  # plain dates match by date
+        times = times.tz_localize(in_home_zone(source).tz, True, "shift_forward")
     times = in_home_zone(times, source.tz)
     own, starts = moments(times, length), stamps(times)
     if not _may_end_at_stamps(times, length):
@@ -120,7 +122,8 @@ def require_stamped_alike(
         raise InputError(
             f"The times of {name} run from {first} to {last}, so they seem to be the bars' ends, "
             f"and a bar of {other_name} would be seen too early. Read them with --end-stamps "
-            "(end_stamps=True of read_bars)."
+            "(end_stamps=True of read_bars), which for one file of several goes in quotes with it: "
+            '"a.csv --end-stamps".'
         )
 
 

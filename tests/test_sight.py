@@ -1,5 +1,7 @@
 """All series are cut from one walk, so each value tells the moment at which it came to be."""
 
+import io
+
 import backtrader as bt
 import numpy as np
 import pandas as pd
@@ -8,6 +10,7 @@ import pytest
 import relu_bt as rb
 from relu_bt import features as F
 from relu_bt.notes import held_notes
+from tests.live.runs import text_of
 from tests.market_data import random_bars
 from tests.trading.stress.cases import strategy
 from tests.trading.test_inputs import seen_by
@@ -116,3 +119,37 @@ def test_a_plain_strategy_is_told_that_it_trades_its_models_training_bars(start,
     with held_notes() as notes:
         rb.backtest(Plain, random_bars(80), start=start)
     assert any("trained on, up to 2020-03-02" in each for each in notes) == is_noted
+
+
+@pytest.mark.parametrize("zone", [NEW_YORK, "Asia/Tokyo", "UTC"])
+def test_plain_dates_see_a_zoned_input_by_date(zone):
+    days = DAYS.tz_localize(None)
+    assert (seen_by(days, days.tz_localize(zone)) == days.close).all()
+
+
+def test_each_command_refuses_end_stamps_and_takes_its_own_advice(cli, tmp_path):
+    bars, (a, b) = HALF_HOURS[:200].tz_localize(None), (tmp_path / x for x in ("a.csv", "b.csv"))
+    at_their_ends(bars, "30min").to_csv(a)
+    bars.to_csv(b)
+    (tmp_path / "s.py").write_text(
+        "import relu_bt as rb\nfrom relu_bt import features as F\n"
+        "class S(rb.SignalStrategy):\n    def signal(self): return F.of('x', F.close) - F.close\n"
+    )
+    reads = "--strategy", tmp_path / "s.py", "--input", f"x={b}"
+    ranks = b, "--strategy", "leaders", "--set", "period=5"
+    for command, *rest in (("backtest", *reads), ("live", *reads), ("backtest", *ranks)):
+        assert "--end-stamps" in cli(command, a, *rest).err
+        assert cli(command, f"{a} --end-stamps", *rest).code == 0
+
+
+def test_lines_go_on_where_an_inputs_file_ends():
+    bars, kind = DAYS[:20].tz_localize(None), strategy(F.of("x", F.close.mean(3)) > 0)
+    other, written = bars * 0 + 5, []
+    lines = [
+        {"time": time.isoformat(), "symbol": symbol, "close": close}
+        for time in bars.index[-3:]
+        for symbol, close in (("x", -4), ("A", 1e5))
+    ]
+    feed = rb.LinesFeed(dataname=io.StringIO(text_of(lines)), history=bars[:-3])
+    rb.run_live(kind, feed, written.append, inputs={"x": other[:-3]}, move=None)
+    assert [each.weight for each in written] == [1, 0, 0]

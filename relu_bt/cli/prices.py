@@ -99,7 +99,11 @@ class Reading:
     ) -> "dict[str, pd.DataFrame]":
         from relu_bt.prices.universe import read_universe
 
-        return read_universe(list(sources), extra=extra, **self._options())
+        if not any(file_and_flags(each)[1] for each in sources):
+            return read_universe(list(sources), extra=extra, **self._options())
+        # Some have options of their own, so each is one asset.
+        read = [self.other_bars(x) if file_and_flags(x)[1] else self.bars(x) for x in sources]
+        return read_universe(read, extra=extra)
 
     def returns(self, source: str) -> "pd.Series[float]":
         from relu_bt.prices.reader import read_returns

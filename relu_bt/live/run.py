@@ -185,6 +185,8 @@ class LiveRun:
                 self._decide_early(self.trader, symbol)
 
     def _extend(self, symbol: str, bar: Bar) -> None:
+        if symbol not in self._live_inputs:  # it began as a file
+            self._live_inputs.append(symbol)
         self._memory.forget_tables()
         self._journal.add(Update(symbol, bar, math.nan, math.nan), is_shown=False)
         if self._afresh_from is None and self.trader:

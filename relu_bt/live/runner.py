@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from itertools import product
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +27,7 @@ from relu_bt.plugin.strategy import SignalStrategy
 from relu_bt.prices.inputs import read_inputs
 from relu_bt.prices.live_source import INPUT, Source
 from relu_bt.proofs.moves import MOST_MOVE, USUAL_MOVE
+from relu_bt.sight import latest_known
 from relu_bt.times import bar_seconds, require_bar_length
 
 if TYPE_CHECKING:
@@ -109,7 +111,11 @@ def _files(plan: Plan, source: Source, inputs: Mapping[str, Any] | None) -> dict
     for name in streamed:
         if source.can_resend and INPUT + name not in source.symbols:
             input_named(name, given)
-    source.supply(plan.further_columns, {name: plan.inputs[name] for name in streamed})
+    for table, other in product(source.tables.values(), given.values()):
+        latest_known(other.index, table.index)  # refuses what a backtest would
+    # Lines may go on where an input's file ends.
+    fed = streamed if source.can_resend else plan.inputs
+    source.supply(plan.further_columns, {name: plan.inputs[name] for name in fed})
     return source.tables | {INPUT + name: table for name, table in given.items()}
 
 
