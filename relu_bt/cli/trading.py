@@ -10,6 +10,7 @@ import typer
 from relu_bt.cli import options
 from relu_bt.cli.prices import Reading, gathers
 from relu_bt.defaults import CASH, COMMISSION
+from relu_bt.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,7 +40,13 @@ def _part(help: str, *flags: str) -> Any:
 
 def _class_and_params(text: str) -> tuple[str, dict[str, Any]]:
     kind, *settings = text.split(",")
-    return kind, {name: options.value_of(x) for name, x in options.pairs(settings, kind).items()}
+    given = options.pairs(settings, kind)
+    for name in ("percents", "commission"):  # backtrader's classes differ on what 1 means
+        if given.get(name, "").endswith("%"):
+            raise InputError(
+                f"Give {name} of {kind} without a %, as that class takes it in Python."
+            )
+    return kind, {name: options.value_of(x) for name, x in given.items()}
 
 
 @dataclass(frozen=True)

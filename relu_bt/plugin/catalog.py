@@ -16,6 +16,12 @@ from relu_bt.plugin.strategy import SignalStrategy
 from relu_bt.trading.rules import Rules
 
 GROUP = "relu_bt.strategies"
+NOT_TEXT: dict[Any, str] = {
+    bool: "true or false",
+    int | float: "a number",
+    tuple | list: "a list such as [5,30]",
+    type: "a class, which only Python can give",
+}
 
 
 def find_strategy(strategy: str | type) -> Any:
@@ -58,12 +64,12 @@ def check_names(strategy: Any, names: Iterable[str]) -> None:
 
 
 def check_params(strategy: Any, params: Mapping[str, Any]) -> None:
-    """Each must exist, and a number must be given where the default is one."""
+    """Each must exist, and text is no number, list or class where the default is one."""
     check_names(strategy, params)
     for name, default in parameters(strategy).items():
-        if isinstance(default, int | float) and isinstance(params.get(name), str):
-            kind = "true or false" if isinstance(default, bool) else "a number"
-            raise InputError(f"{name} must be {kind}, not {params[name]!r}.")
+        for kind, words in NOT_TEXT.items() if isinstance(params.get(name), str) else ():
+            if isinstance(default, kind):
+                raise InputError(f"{name} must be {words}, not {params[name]!r}.")
 
 
 def rules_of(strategy: str | type, params: Mapping[str, Any]) -> Rules:

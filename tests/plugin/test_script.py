@@ -141,6 +141,23 @@ def test_on_the_command_line(cli, tmp_path):
     assert "total.closed" in shown
 
 
+class Averages(bt.Strategy):
+    params = {"periods": (5, 20), "average": bt.ind.SMA}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--sizer", "PercentSizer,percents=20%"], "without a %"),
+        (["--set", "periods=5,30"], "a list such as [5,30]"),
+        (["--set", "average=EMA"], "must be a class"),
+    ],
+)
+def test_a_value_that_backtrader_would_misread_is_refused(cli, options, message):
+    done = cli("backtest", "sample:nasdaq", "--strategy", f"{__file__}:Averages", *options)
+    assert (done.code, message in done.err) == (2, True)
+
+
 class TradesTheWeeks(bt.Strategy):
     def next(self):
         self.buy(self.data1)
