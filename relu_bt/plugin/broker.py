@@ -6,6 +6,7 @@ from typing import Any
 import backtrader as bt
 import numpy as np
 
+from relu_bt.errors import InputError
 from relu_bt.kernels.fills import interest
 from relu_bt.plugin.fast.broker import LeanBroker
 from relu_bt.prices.market import Market
@@ -32,7 +33,7 @@ class AccountBroker(LeanBroker):
         super().__init__()
         self.name, self.account = name, account
         self.market: Any = market
-        self.setcash(account.cash)
+        super().set_cash(account.cash)
         self.setcommission(commission=account.commission)
         if account.unit_fee:
             fees = {"commission": account.commission, "unit_fee": account.unit_fee}
@@ -48,6 +49,14 @@ class AccountBroker(LeanBroker):
         if market and market.without_open:
             halted = np.argwhere(np.isnan(market.opens) & market.has_bar)
             self._halts = {(row, asset) for row, asset in halted.tolist()}
+
+    def set_cash(self, cash: float) -> None:
+        if cash != self.account.cash:  # the difference would count as a gain or a loss
+            raise InputError(
+                f"{self.name} sets its own cash. Give the same: --cash {cash:.15g} (cash=)."
+            )
+
+    setcash = set_cash
 
     def measure_from(self, first: int) -> None:
         """The row of the first decision, from which cash earns interest."""
@@ -94,7 +103,12 @@ class AccountBroker(LeanBroker):
         self._ococheck(order)
 
     def _try_exec(self, order: Any) -> None:
-        if not (self._halts and (self.row, order.data._id - 1) in self._halts):
+        if self._halts and (self.row, order.data._id - 1) in self._halts:
+            return
+        # On its asset's holiday, backtrader would fill a limit or a stop in the bar before.
+        strategy = self.cerebro.runningstrats[0]
+        is_old = len(strategy) and order.data.datetime[0] <= strategy.datetime[0]
+        if not is_old or order.exectype in (order.Market, order.Close):
             super()._try_exec(order)
 
     def _execute(self, order: Any, ago: int | None = None, price: Any = None, **more: Any) -> Any:

@@ -1,11 +1,12 @@
 """Running any strategy on backtrader's own engine and broker."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import backtrader as bt
 import numpy as np
+import pandas as pd
 
 from relu_bt.errors import InputError
 from relu_bt.notes import note, note_once
@@ -61,7 +62,7 @@ def run_cerebro(
 def first_decision(kind: Any, params: dict[str, Any], market: Market, script: Script) -> int:
     """The row on which a plain strategy has warmed up. Only resampled feeds must be run for it."""
     cerebro = bt.Cerebro(stdstats=False)
-    for name, bars in market.bars.items():
+    for name, bars in _on_rows(kind, market):
         shown = bars if script.resample else bars[:2]
         cerebro.adddata(BarsFeed(dataname=shown, inputs=market.inputs), name=name)
     Script(resample=script.resample).apply(cerebro)
@@ -116,16 +117,22 @@ def cerebro_for(
             )
     cerebro = FastCerebro(stdstats=False, cheat_on_open=kind.next_open is not bt.Strategy.next_open)
     feeds = feeds or market
-    for (label, bars), rows in zip(feeds.bars.items(), feeds.timeline.rows, strict=True):
-        if feeds.timeline.moments:  # so that Cerebro takes one step a row
-            bars = bars if issubclass(kind, SignalStrategy) else with_every_column(bars)
-            bars = bars.set_axis(feeds.times[rows])
+    for label, bars in _on_rows(kind, feeds):
         cerebro.adddata(BarsFeed(dataname=bars, inputs=feeds.inputs), name=label)
     cerebro.broker = AccountBroker(name, market, account, first or 0)
     cerebro.addstrategy(kind, **params)
     cerebro.addanalyzer(RunRecorder, first=first, advance=advance)
     script.apply(cerebro)
     return cerebro
+
+
+def _on_rows(kind: Any, market: Market) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Each asset's bars with the times of their rows, so that Cerebro takes one step a row."""
+    for (name, bars), rows in zip(market.bars.items(), market.timeline.rows, strict=True):
+        if market.timeline.moments:
+            bars = bars if issubclass(kind, SignalStrategy) else with_every_column(bars)
+            bars = bars.set_axis(market.times[rows])
+        yield name, bars
 
 
 def _widened(run: Run, fewer: Market, market: Market, kept: list[int]) -> Run:

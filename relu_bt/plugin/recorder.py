@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import backtrader as bt
@@ -19,7 +20,7 @@ from relu_bt.plugin.strategy import SignalStrategy
 from relu_bt.prices.market import Market
 from relu_bt.times import time_text
 from relu_bt.trading.activity import until_bust
-from relu_bt.trading.book import REJECTION, Run
+from relu_bt.trading.book import DEPOSIT, REJECTION, Run
 
 BARS_A_STEP = 256  # of the progress bar
 REFUSALS = {bt.Order.Margin: "not enough cash", bt.Order.Rejected: "refused by the broker"}
@@ -75,6 +76,7 @@ class RunRecorder(EquityCurve):
         self._clock, self._rows = strategy.lines.datetime, len(self.market.times)
         self._desk = strategy._desk if isinstance(strategy, SignalStrategy) else None
         self._ledger: Any = self._desk.book.ledger if self._desk else None
+        self._shares, self._deposits = self._fund_shares, list[tuple[int, float]]()
         self._delistings: dict[int, list[Any]] = {}
         if not self._desk:
             self._hold_back(strategy)
@@ -144,6 +146,9 @@ class RunRecorder(EquityCurve):
         """On every bar, and so with all but the usual case in `_attend`."""
         broker, values = self.broker, self.values
         values.append(value := broker._value * (self._fund_shares / broker._fundshares))
+        if broker._fundshares != self._shares:
+            self._shares = broker._fundshares
+            self._deposits.append((len(values) - 1, self._shares / self._fund_shares))
         if value <= 0 or len(values) >= self._due or (self._desk and self._desk.awake):
             self._attend(len(values) - 1)
 
@@ -201,8 +206,9 @@ class RunRecorder(EquityCurve):
                 slip = 0.0
             lost = abs(bit.size) * slip * bit.price / (1 + slip if bit.size > 0 else 1 - slip)
             paid = bit.comm + self.broker.account.order_fee * (bit is order.executed.exbits[0])
-            reason = _reason(order)
-            self.fills.append((row, asset, reason, bit.size, bit.price, paid, lost, bit.psize))
+            # `psize` includes the opening half of a reversal, also if that was refused.
+            held = bit.psize if bit.opened or bit.psize * bit.size < 0 else 0.0
+            self.fills.append((row, asset, _reason(order), bit.size, bit.price, paid, lost, held))
 
     _notify_order = notify_order
 
@@ -211,6 +217,7 @@ class RunRecorder(EquityCurve):
             raise never_warm(type(self.strategy))
         broker, equity = self.broker, np.array(self.values)
         log, rejections = np.array(self.fills, FILL), np.array(self.rejections, REJECTION)
+        log = log[log["bar"].argsort(kind="stable")]  # some were heard of later
         interest = broker.interest - sum(broker.d_credit.values())
         if self._desk:
             log, book = np.concatenate([log, *self._desk.shortfalls]), self._desk.book
@@ -220,6 +227,12 @@ class RunRecorder(EquityCurve):
             [broker.getcommissioninfo(x).p.mult for x in self.datas[:count]], float
         )
         run = Run(equity, log, broker.first, closes, interest, rejections, multipliers)
+        if self._deposits:
+            run = replace(run, deposits=np.array(self._deposits, DEPOSIT))
+            note_once(
+                f"{broker.name} adds or takes out cash, which counts as no gain or loss. So its "
+                "equity is that of the starting cash alone, and its profits those of all the money."
+            )
         return until_bust(run, self.market)
 
 

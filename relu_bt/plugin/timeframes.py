@@ -1,6 +1,6 @@
 """Timestamps as backtrader wants them."""
 
-from datetime import datetime, timedelta, tzinfo
+from datetime import date, datetime, timedelta, tzinfo
 from typing import Any
 
 import backtrader as bt
@@ -66,8 +66,8 @@ class FeedZone(tzinfo):
     def __reduce__(self) -> tuple[Any, ...]:
         return FeedZone, (self.zone,)
 
-    def localize(self, time: datetime) -> datetime:
-        if time.tzinfo is not None:
+    def localize(self, time: date) -> datetime:
+        if isinstance(time, datetime) and time.tzinfo is not None:
             return time
         local = pd.Timestamp(time).tz_localize(self.zone, True, "shift_forward")
         return local.to_pydatetime()

@@ -112,7 +112,7 @@ def _signal(result: BacktestResult) -> list[Chart]:
 def _weights(result: BacktestResult, rows: NDArray[np.intp]) -> pd.DataFrame:
     """Each asset's share of the equity at these closes. A bust account has no shares."""
     closes = result.market.closes[result.run.first + rows] * result.run.multiplier
-    equity = result.equity.iloc[rows]
+    equity = pd.Series(result.run.worth[result.run.first :], result.equity.index).iloc[rows]
     return (result.positions.iloc[rows] * closes).div(equity, axis="index").fillna(0)[equity > 0]
 
 

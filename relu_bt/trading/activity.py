@@ -56,7 +56,7 @@ def trading_figures(run: Run, market: Market, account: Account, record: Record) 
     fills = run.fills
     figures = Metrics(
         {"final_value": float(run.equity[-1])},
-        _activity(run, market, account, record, fills, run.equity),
+        _activity(run, market, account, record, fills, run.worth),
     )
     turnover = figures["turnover"]
     figures["interest"] = run.interest
@@ -75,7 +75,7 @@ def figures_within(
     """From the close of row `start` to that of `end`. A trade counts if it was open between."""
     fills, trips, equity = run.fills, round_trips(run), np.zeros(len(run.equity))
     rows = slice(max(start, 0), end + 1)
-    equity[rows] = run.equity[rows]
+    equity[rows] = run.worth[rows]
     fills = fills[(fills["bar"] > start) & (fills["bar"] <= end)]
     trades = np.count_nonzero((trips["exit_bar"] > start) & (trips["entry_bar"] <= end))
     return Metrics(_activity(run, market, account, record, fills, equity), {"trades": int(trades)})
@@ -85,7 +85,7 @@ def _activity(
     run: Run, market: Market, account: Account, record: Record, fills: Records, equity: Floats
 ) -> Metrics:
     """Of these `fills`, and of the closes at which `equity` is not 0."""
-    equity_before = np.append(account.cash, run.equity)[fills["bar"]]
+    equity_before = np.append(account.cash, run.worth)[fills["bar"]]
     traded = np.abs(fills["size"]) * fills["price"] * run.multiplier[fills["asset"]]
     turnover = float(np.sum(traded / equity_before))
     exposure = exposure_sum(run.fills, market.closes.T, equity, run.multiplier)

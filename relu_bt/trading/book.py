@@ -17,6 +17,7 @@ from relu_bt.trading.account import NUMBERS, Account
 from relu_bt.trading.rules import PRICE_STOPS, Rules, shares_of
 
 SAME_WEIGHT = 1e-13  # a weight that moves no more than this has only been rounded another way
+DEPOSIT = np.dtype([("bar", int), ("scale", float)])  # from then on: all the money, over `equity`
 REJECTION = np.dtype([("bar", int), ("asset", int), ("size", float), ("reason", object)])
 
 
@@ -113,6 +114,7 @@ class Run:
     book: Book | None = None  # a SignalStrategy's, after the last close
     analyses: dict[str, Any] = field(default_factory=dict)  # of backtrader's analyzers, by name
     script: dict[str, str] = field(default_factory=dict)  # its sizer and the like, in words
+    deposits: Records = field(default_factory=lambda: np.empty(0, DEPOSIT))
 
     def placed(self, rows: NDArray[np.intp], assets: Sequence[int], count: int) -> Self:
         """For a market of `count` assets, in which its own have these numbers, but for `equity`."""
@@ -121,8 +123,19 @@ class Run:
             events["bar"], events["asset"] = rows[events["bar"]], np.take(assets, events["asset"])
         prices, multipliers = np.zeros(count), np.ones(count)
         prices[assets], multipliers[assets] = self.last_prices, self.multiplier
-        changed = {"log": log, "rejections": rejections, "multipliers": multipliers}
+        deposits = self.deposits.copy()
+        deposits["bar"] = rows[deposits["bar"]]
+        changed = {"log": log, "rejections": rejections, "deposits": deposits}
+        changed["multipliers"] = multipliers  # type: ignore[assignment]
         return replace(self, first=int(rows[self.first]), last_prices=prices, **changed)  # type: ignore[arg-type]
+
+    @property
+    def worth(self) -> Floats:
+        """`equity`, with the cash that a plain strategy has added or taken out."""
+        if not len(self.deposits):
+            return self.equity
+        made = self.deposits["bar"].searchsorted(np.arange(len(self.equity)), "right")
+        return np.asarray(self.equity * np.append(1.0, self.deposits["scale"])[made])
 
     @property
     def multiplier(self) -> Floats:

@@ -295,6 +295,70 @@ def test_a_deposit_is_not_a_gain():
     assert rb.backtest(Saver, bars_of([1, 2, 3])).metrics["total_return"] == pytest.approx(0)
 
 
+def test_positions_are_set_against_the_money_with_its_deposits():
+    class Saver(bt.Strategy):
+        def next(self):
+            if len(self) == 1:
+                self.broker.add_cash(300_000)
+            if len(self) == 2:
+                self.buy(size=20_000)
+
+    bars = bars_of([10] * 10)
+    result = rb.backtest(Saver, bars, commission=0)
+    assert result.metrics["turnover"] == pytest.approx(0.5)
+    assert result.metrics["exposure"] == pytest.approx(0.5 * 8 / 10)
+    with pytest.raises(rb.InputError, match="adds or takes out cash"):
+        rb.stress(Saver, bars, move=0.03)
+
+
+def test_a_strategys_own_cash_is_no_gain():
+    class Rich(bt.Strategy):
+        def start(self):
+            self.broker.setcash(1e6)
+
+    with pytest.raises(rb.InputError, match="--cash 1000000"):
+        rb.backtest(Rich, bars_of([1, 2, 3]))
+    assert rb.backtest(Rich, bars_of([1, 2, 3]), cash=1e6).metrics["total_return"] == 0
+
+
+def test_a_reversal_whose_second_half_is_refused_leaves_no_position():
+    class Reverses(bt.Strategy):
+        def next(self):
+            if len(self) in (2, 4):
+                self.order_target_percent(target=-0.5 if len(self) == 2 else 0.99)
+
+    closes = [100, 100, 100, 100, 102, 106, 110]
+    result = rb.backtest(Reverses, bars_of(closes, closes), commission=0)
+    assert result.rejected_orders == 1
+    assert result.positions.iloc[:, 0].tolist() == [0, 0, -500, -500, 0, 0, 0]
+    assert result.trades["profit"].tolist() == [result.final_value - 100_000] == [-1_000]
+
+
+def test_a_limit_does_not_fill_on_a_holiday_in_the_bar_that_went_before():
+    class Bids(bt.Strategy):
+        def next(self):
+            if len(self) == 2:
+                self.buy(size=1, exectype=bt.Order.Limit, price=102)
+
+    bars = bars_of([100, 103, 103, 104, 101], [100, 100, 103, 103, 104])
+    fills = rb.backtest(Bids, {"own": bars.drop(bars.index[2]), "other": bars}).fills
+    assert fills[["time", "price"]].values.tolist() == [[bars.index[4], 102]]
+
+
+def test_an_order_may_be_valid_until_a_date_on_bars_with_a_zone():
+    class Bids(bt.Strategy):
+        def next(self):
+            until = self.data.datetime.date() + datetime.timedelta(days=3)
+            self.buy(exectype=bt.Order.Limit, price=self.data.close[0] * 0.98, valid=until)
+
+    bars = random_bars(40)
+    plain, zoned = (
+        rb.backtest(Bids, x).fills for x in (bars, bars.tz_localize("America/New_York"))
+    )
+    assert len(plain) > 5
+    assert list(zoned["price"]) == list(plain["price"])
+
+
 SOME = random_bars(80)
 
 

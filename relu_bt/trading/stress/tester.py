@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from relu_bt.errors import InputError
 from relu_bt.kernels.jit import Floats
 from relu_bt.prices.market import Market
 from relu_bt.progress import Advance, progress
@@ -98,6 +99,8 @@ class Tester:
         run = self.engine(market, self._terms, self._first)
         if len(run.equity) <= self.coming.today + 1:
             raise went_bust(self.name)
+        if len(run.deposits):
+            raise InputError(f"{self.name} adds or takes out cash, so its loss cannot be stressed.")
         return run
 
     def _losses(self, advance: Advance, paths: Floats) -> Floats:
