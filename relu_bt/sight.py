@@ -69,8 +69,10 @@ def known_from(times: pd.DatetimeIndex, reader: int) -> Stamps:
 def reading_moments(times: pd.DatetimeIndex, source: pd.DatetimeIndex, length: int) -> Moments:
     """The opens and closes of bars of this length, as they read `source`."""
     if length < DAY:
+        if source.tz or not times.tz:
+            return moments(times, length)
         # A plain date is over only when it is both in UTC and on the bars' own clock.
-        behind = 0 if source.tz else np.minimum(wall_stamps(times) - stamps(times), 0)
+        behind = np.minimum(wall_stamps(times) - stamps(times), 0)
         return Moments(*(x + behind for x in moments(times, length)))
     if times.tz is None and source.tz and bar_length(source) >= DAY:  # plain dates match by date
         times = times.tz_localize(in_home_zone(source).tz, True, "shift_forward")
@@ -103,28 +105,29 @@ def require_comparable(source: pd.DatetimeIndex, at: pd.DatetimeIndex, length: i
             "could be taken for an earlier one. Give the zone with --timezone (timezone= of "
             "read_bars)."
         )
-    require_stamped_alike("the prices", at, "the other series", source)
+    if fault := stamping_fault("the prices", at, "the other series", source):
+        raise InputError(fault)
 
 
-def require_stamped_alike(
+def stamping_fault(
     name: str, times: pd.DatetimeIndex, other_name: str, other: pd.DatetimeIndex
-) -> None:
-    """Refuses intraday `times` that end their bars, beside `other` ones that start theirs."""
+) -> str | None:
+    """Of intraday `times` that end their bars, beside `other` ones that start theirs."""
     times, other = times[-RECENT_BARS:], other[-RECENT_BARS:]
     length, others = bar_length(times), bar_length(other)
     if max(length, others) >= DAY or not (own := _usual_session(times)):
-        return
+        return None
     theirs = _usual_session(other.tz_convert(times.tz) if times.tz else other)
     is_shifted = theirs == (own[0] - length, own[1] - others)
     is_alone = _ends_on_the_half_hour(own, length) and not _ends_on_the_half_hour(theirs, others)
-    if is_shifted or is_alone:
-        first, last = (f"{pd.Timestamp(x, unit='us'):%H:%M}" for x in own)
-        raise InputError(
-            f"The times of {name} run from {first} to {last}, so they seem to be the bars' ends, "
-            f"and a bar of {other_name} would be seen too early. Read them with --end-stamps "
-            "(end_stamps=True of read_bars), which for one file of several goes in quotes with it: "
-            '"a.csv --end-stamps".'
-        )
+    if not (is_shifted or is_alone):
+        return None
+    first, last = (f"{pd.Timestamp(x, unit='us'):%H:%M}" for x in own)
+    return (
+        f"The times of {name} run from {first} to {last}, so they seem to be the bars' ends, and "
+        f"a bar of {other_name} would be seen too early. Read them with --end-stamps (end_stamps="
+        'True of read_bars). For one file of several, write "a.csv --end-stamps".'
+    )
 
 
 def _ends_on_the_half_hour(session: tuple[int, int] | None, length: int) -> bool:

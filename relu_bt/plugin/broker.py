@@ -105,11 +105,14 @@ class AccountBroker(LeanBroker):
     def _try_exec(self, order: Any) -> None:
         if self._halts and (self.row, order.data._id - 1) in self._halts:
             return
-        # On its asset's holiday, backtrader would fill a limit or a stop in the bar before.
-        strategy = self.cerebro.runningstrats[0]
-        is_old = len(strategy) and order.data.datetime[0] <= strategy.datetime[0]
-        if not is_old or order.exectype in (order.Market, order.Close):
+        if len(self.cerebro.datas) == 1 or not self._is_on_holiday(order):
             super()._try_exec(order)
+
+    def _is_on_holiday(self, order: Any) -> bool:
+        """A limit or a stop, which backtrader would then fill in the bar before."""
+        clock = self.cerebro.runningstrats[0].lines.lines[0]
+        has_price = order.exectype not in (order.Market, order.Close)
+        return bool(has_price and clock.lencount and order.data.datetime[0] <= clock[0])
 
     def _execute(self, order: Any, ago: int | None = None, price: Any = None, **more: Any) -> Any:
         if ago is None or (self.account.leverage == 1 and not self.account.order_fee):

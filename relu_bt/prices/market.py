@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
+from itertools import starmap
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -23,10 +24,11 @@ from relu_bt.prices.adjustment import up_to
 from relu_bt.prices.inputs import known_by, read_inputs
 from relu_bt.prices.timeline import Rows, Timeline
 from relu_bt.prices.universe import read_universe
-from relu_bt.sight import require_stamped_alike
+from relu_bt.sight import stamping_fault
 from relu_bt.times import DAY, time_text
 
 LONGEST_ABSENCE = 14 * DAY  # longer than any exchange's holidays
+RECENT_ROWS = 100
 FEWEST_COPIED = 20  # opens
 MOST_DERIVED_KEPT = 16  # columns, for the next features that read them
 
@@ -96,6 +98,8 @@ class Market:
 
     def note_copied_opens(self) -> None:
         """Some vendors fill in an open with the close before, which hides each gap from a stop."""
+        if bar_length(self.times[-RECENT_ROWS:]) != DAY:
+            return None
         for (name, bars), given in zip(self.bars.items(), self._given, strict=True):
             weekends = np.flatnonzero(np.diff(stamps(bars.index)) > 2 * DAY)
             copied = np.count_nonzero(given["open"][weekends + 1] == given["close"][weekends])
@@ -115,13 +119,17 @@ class Market:
                 if np.isnan(given[column][0]) and np.isnan(given[column]).all():
                     raise InputError(f"{who} reads {column}, but {name} has none.")
 
-    def require_stamped_alike(self) -> None:
-        """For a strategy that sets one asset's bars against another's."""
-        (first, times), *others = ((x, pd.DatetimeIndex(y.index)) for x, y in self.bars.items())
-        for name, own in others if bar_length(times[-100:]) < DAY else ():
-            if not own[-100:].equals(times[-100:]):
-                require_stamped_alike(first, times, name, own)
-                require_stamped_alike(name, own, first, times)
+    @cached_property
+    def stamping_fault(self) -> str | None:
+        """Why no strategy may set one asset's bars against another's."""
+        if bar_length(self.times[-RECENT_ROWS:]) >= DAY:
+            return None
+        named = ((name, pd.DatetimeIndex(bars.index)) for name, bars in self.bars.items())
+        first, *others = {
+            stamps(x[-RECENT_ROWS:]).tobytes(): (name, x) for name, x in named
+        }.values()
+        pairs = (pair for other in others for pair in ((*first, *other), (*other, *first)))
+        return next(filter(None, starmap(stamping_fault, pairs)), None)
 
     def moment(self, time: Any) -> pd.Timestamp:
         """`time` on this market's clock. One without a zone is local; a market without is UTC."""

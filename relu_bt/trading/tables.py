@@ -98,8 +98,8 @@ def trading_moments(market: Market, account: Account) -> NDArray[np.int64]:
 
 def check_turns(name: str, market: Market, account: Account, rules: Rules | None) -> bool:
     """Whether a close comes after another asset's next trade. Refuses what would then read it."""
-    if not rules or rules.across_assets:
-        market.require_stamped_alike()
+    if (not rules or rules.across_assets) and market.stamping_fault:
+        raise InputError(market.stamping_fault)
     if not market.timeline.moments or len(market.bars) == 1:
         return False
     trades, closes = trading_moments(market, account), _moments(market)[1]
