@@ -93,6 +93,11 @@ class AccountBroker(LeanBroker):
         self.accrue()
         super().next()
 
+    def submit(self, order: Any, check: bool = True) -> Any:
+        if order.data.resampling:
+            raise InputError(f"{order.data._name} is resampled: trade the asset's own feed.")
+        return super().submit(order, check)
+
     def submit_accept(self, order: Any) -> None:
         if id(order.data) not in self.delisted:
             super().submit_accept(order)
@@ -109,10 +114,10 @@ class AccountBroker(LeanBroker):
             super()._try_exec(order)
 
     def _is_on_holiday(self, order: Any) -> bool:
-        """A limit or a stop, which backtrader would then fill in the bar before."""
+        """backtrader would then fill it in the bar before, whose close was known to the order."""
         clock = self.cerebro.runningstrats[0].lines.lines[0]
-        has_price = order.exectype not in (order.Market, order.Close)
-        return bool(has_price and clock.lencount and order.data.datetime[0] <= clock[0])
+        at_close = order.exectype == order.Close or (order.exectype == order.Market and self.p.coc)
+        return bool(not at_close and clock.lencount and order.data.datetime[0] <= clock[0])
 
     def _execute(self, order: Any, ago: int | None = None, price: Any = None, **more: Any) -> Any:
         if ago is None or (self.account.leverage == 1 and not self.account.order_fee):

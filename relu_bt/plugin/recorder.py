@@ -10,7 +10,8 @@ import numpy as np
 
 from relu_bt.errors import InputError, too_few_bars
 from relu_bt.kernels import book as codes
-from relu_bt.kernels.book import FILL
+from relu_bt.kernels.book import FILL, Records
+from relu_bt.kernels.fills import DUST
 from relu_bt.models.eligibility import eligibility
 from relu_bt.notes import note_once
 from relu_bt.plugin.analyzers import EquityCurve
@@ -185,8 +186,7 @@ class RunRecorder(EquityCurve):
     def notify_order(self, order: Any) -> None:
         if order.status <= bt.Order.Accepted:
             return
-        if (asset := self._assets[id(order.data)]) >= len(self.market.bars):
-            raise InputError(f"{order.data._name} is resampled: trade the asset's own feed.")
+        asset = self._assets[id(order.data)]
         if order.status in REFUSALS:
             row = min(len(self.values), len(self.market.times) - 1)
             is_gone = id(order.data) in self.broker.delisted and row > self.market.last_rows[asset]
@@ -206,9 +206,9 @@ class RunRecorder(EquityCurve):
                 slip = 0.0
             lost = abs(bit.size) * slip * bit.price / (1 + slip if bit.size > 0 else 1 - slip)
             paid = bit.comm + self.broker.account.order_fee * (bit is order.executed.exbits[0])
-            # `psize` includes the opening half of a reversal, also if that was refused.
-            held = bit.psize if bit.opened or bit.psize * bit.size < 0 else 0.0
-            self.fills.append((row, asset, _reason(order), bit.size, bit.price, paid, lost, held))
+            lost *= order.comminfo.p.mult
+            reason = _reason(order)
+            self.fills.append((row, asset, reason, bit.size, bit.price, paid, lost, bit.psize))
 
     _notify_order = notify_order
 
@@ -217,7 +217,6 @@ class RunRecorder(EquityCurve):
             raise never_warm(type(self.strategy))
         broker, equity = self.broker, np.array(self.values)
         log, rejections = np.array(self.fills, FILL), np.array(self.rejections, REJECTION)
-        log = log[log["bar"].argsort(kind="stable")]  # some were heard of later
         interest = broker.interest - sum(broker.d_credit.values())
         if self._desk:
             log, book = np.concatenate([log, *self._desk.shortfalls]), self._desk.book
@@ -226,7 +225,7 @@ class RunRecorder(EquityCurve):
         multipliers = np.array(
             [broker.getcommissioninfo(x).p.mult for x in self.datas[:count]], float
         )
-        run = Run(equity, log, broker.first, closes, interest, rejections, multipliers)
+        run = Run(equity, _in_order(log), broker.first, closes, interest, rejections, multipliers)
         if self._deposits:
             run = replace(run, deposits=np.array(self._deposits, DEPOSIT))
             note_once(
@@ -234,6 +233,20 @@ class RunRecorder(EquityCurve):
                 "equity is that of the starting cash alone, and its profits those of all the money."
             )
         return until_bust(run, self.market)
+
+
+def _in_order(log: Records) -> Records:
+    """By their bars, with the positions added up anew.
+
+    A fill at a close is made a bar late. And the broker's figure for the position includes the
+    opening half of a reversal, also if that was refused.
+    """
+    log = log[log["bar"].argsort(kind="stable")]
+    for asset in np.unique(log["asset"]):
+        sizes = log["size"][own := log["asset"] == asset]
+        held = sizes.cumsum()
+        log["held"][own] = np.where(abs(held) > DUST * abs(sizes), held, 0.0)
+    return log
 
 
 def _reason(order: Any) -> int:

@@ -345,6 +345,44 @@ def test_a_limit_does_not_fill_on_a_holiday_in_the_bar_that_went_before():
     assert fills[["time", "price"]].values.tolist() == [[bars.index[4], 102]]
 
 
+def test_nor_does_a_market_order_of_a_strategy_that_acts_at_the_open():
+    class Buys(bt.Strategy):
+        def next_open(self):
+            """Its mere presence lets the broker fill within an order's own bar."""
+
+        def next(self):
+            if len(self) == 2:
+                self.buy(size=1)
+
+    bars = bars_of([100, 110, 110, 110], [100, 100, 110, 110])
+    fills = rb.backtest(Buys, {"own": bars.drop(bars.index[2]), "other": bars}).fills
+    assert fills[["time", "price"]].values.tolist() == [[bars.index[3], 110]]
+
+
+def test_a_fill_at_the_close_comes_before_a_stop_that_the_broker_took_first():
+    class Adds(bt.Strategy):
+        def next(self):
+            if len(self) in (1, 3):
+                self.buy(size=100)
+            if len(self) == 2:
+                self.sell(size=100, exectype=bt.Order.Stop, price=97)
+
+    bars = bars_of([100, 100, 100, 96, 96])
+    result = rb.backtest(Adds, bars, fill="close", commission=0)
+    assert result.positions.iloc[:, 0].tolist() == [100, 100, 200, 100, 100]
+    assert result.trades["profit"].sum() == pytest.approx(result.final_value - 100_000)
+
+
+def test_the_slippage_of_futures_counts_their_multiplier():
+    class Buys(bt.Strategy):
+        def nextstart(self):
+            self.buy(size=2)
+
+    futures = bt.CommissionInfo(mult=50, margin=1_000)
+    result = rb.backtest(Buys, bars_of([100] * 4), slippage=0.001, commission_scheme=futures)
+    assert result.metrics["costs"] == pytest.approx(10) == 100_000 - result.final_value
+
+
 def test_an_order_may_be_valid_until_a_date_on_bars_with_a_zone():
     class Bids(bt.Strategy):
         def next(self):
