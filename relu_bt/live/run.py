@@ -367,8 +367,8 @@ class LiveRun:
             ):
                 self._expected.clear()
                 self._journal.record(
-                    f"{self._plan.name} now gives another signal on {time_text(update.bar.time)}. "
-                    "The account is worked out anew."
+                    f"{self._plan.name} now gives another signal on {time_text(update.bar.time)}, "
+                    "as after an edit or a late input. The account is worked out anew."
                 )
 
     @property
