@@ -89,7 +89,8 @@ def _activity(
     traded = np.abs(fills["size"]) * fills["price"] * run.multiplier[fills["asset"]]
     turnover = float(np.sum(traded / equity_before))
     exposure = exposure_sum(run.fills, market.closes.T, equity, run.multiplier)
-    figures = Metrics({"exposure": exposure / record.values.size, "turnover": turnover})
+    closes = min(record.values.size, len(run.equity) - run.first)  # the capital may lead them
+    figures = Metrics({"exposure": exposure / closes, "turnover": turnover})
     figures.work_out("annual_turnover", lambda: turnover * record.year / max(record.count, 1))
     figures["costs"] = float(fills["commission"].sum() + fills["slippage"].sum())
     return figures

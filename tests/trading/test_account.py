@@ -308,6 +308,15 @@ def test_an_entry_that_repeats_one_from_before_the_start_is_taken(engine):
     assert list(result.fills["time"]) == [bars.index[6]]
 
 
+def test_an_account_that_is_invested_from_its_first_close_is_fully_exposed():
+    class Hold(rb.SignalStrategy):
+        def signal(self):
+            return F.close
+
+    result = rb.backtest(Hold, random_bars(4), fill="close", engine="compiled")
+    assert result.metrics["exposure"] == pytest.approx(1)
+
+
 def test_a_strategys_own_names_win():
     class Own(rb.SignalStrategy):
         params = {"leverage": 0.25, "rebalance": 5}
