@@ -49,7 +49,8 @@ class Herald:
         self._saved_at = 0.0
         self.checks_age = False
         self.stale_inputs: list[str] = []
-        self._is_revised, self._rewritten = memory.is_changed, dict(memory.rewritten)
+        self._is_revised = memory.is_changed
+        self._rewritten = dict(memory.seen) if memory.is_changed else {}  # up to these stamps
         # A backtest trades a plain strategy's fixed sizes in the new shares, unlike the reader.
         self._splits = {} if plan.rules else dict(memory.splits)
 

@@ -40,7 +40,6 @@ class Memory:
         self._revise(stored)
         # Each symbol's last stamp before this run.
         self.seen = {name: int(table.index[-1]) for name, table in stored.items()}
-        self.rewritten = dict(self.seen) if self.is_changed else {}  # up to these stamps
         self._kept = self._in_book(stored)
 
     def tables(self, keep: bool = False) -> dict[str, pd.DataFrame]:

@@ -90,7 +90,6 @@ def is_daily(length: float) -> bool:
 
 def delisted(last_stamps: Mapping[str, int], length: float) -> dict[str, int]:
     """The symbols that the others have left far behind, with the stamp of their last bar."""
-    limit = max(last_stamps.values(), default=0) - max(
-        LONGEST_ABSENCE, DELISTED_AFTER_BARS * length
-    )
+    allowed = max(LONGEST_ABSENCE, DELISTED_AFTER_BARS * length)
+    limit = max(last_stamps.values(), default=0) - allowed
     return {symbol: stamp for symbol, stamp in last_stamps.items() if stamp < limit}

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from relu_bt.clock import bar_length
 from relu_bt.defaults import WAIT
 from relu_bt.errors import InputError, by_name, finite, unknown
 from relu_bt.features.expression import Feature
@@ -27,7 +28,7 @@ from relu_bt.plugin.strategy import SignalStrategy
 from relu_bt.prices.inputs import read_inputs
 from relu_bt.prices.live_source import INPUT, Source
 from relu_bt.proofs.moves import MOST_MOVE, USUAL_MOVE
-from relu_bt.sight import latest_known
+from relu_bt.sight import require_comparable
 from relu_bt.times import bar_seconds, require_bar_length
 
 if TYPE_CHECKING:
@@ -112,7 +113,8 @@ def _files(plan: Plan, source: Source, inputs: Mapping[str, Any] | None) -> dict
         if source.can_resend and INPUT + name not in source.symbols:
             input_named(name, given)
     for table, other in product(source.tables.values(), given.values()):
-        latest_known(other.index, table.index)  # refuses what a backtest would
+        times = pd.DatetimeIndex(table.index)
+        require_comparable(pd.DatetimeIndex(other.index), times, bar_length(times))
     # Lines may go on where an input's file ends.
     fed = streamed if source.can_resend else plan.inputs
     source.supply(plan.further_columns, {name: plan.inputs[name] for name in fed})

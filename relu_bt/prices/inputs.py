@@ -44,9 +44,8 @@ def known_by(name: str, bars: pd.DataFrame, assets: Iterable[pd.Index], stop: in
     if end - own[-1] > np.diff(own).max(initial=4 * DAY):
         note(f"The input {name} ends on {time_text(bars.index[-1])}. Later bars see that value.")
     latest = (x for x in times if end - stamps(x)[-1] < DAY)
-    return up_to(
-        bars, max(count, min(stop, *(_closed_by_next_open(bars.index, x) for x in latest)))
-    )
+    by_next_open = min(_closed_by_next_open(bars.index, x) for x in latest)
+    return up_to(bars, max(count, min(by_next_open, stop)))
 
 
 def _closed_by_next_open(source: pd.Index, times: pd.DatetimeIndex) -> int:

@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
-from itertools import starmap
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -99,16 +98,16 @@ class Market:
     def note_copied_opens(self) -> None:
         """Some vendors fill in an open with the close before, which hides each gap from a stop."""
         if bar_length(self.times[-RECENT_ROWS:]) != DAY:
-            return None
+            return
         for (name, bars), given in zip(self.bars.items(), self._given, strict=True):
             weekends = np.flatnonzero(np.diff(stamps(bars.index)) > 2 * DAY)
             copied = np.count_nonzero(given["open"][weekends + 1] == given["close"][weekends])
             if copied > max(FEWEST_COPIED, len(weekends) / 4):
-                return note_once(
+                note_once(
                     f"{copied:,} of {name}'s {len(weekends):,} opens after a weekend repeat the "
                     "close before. If the vendor filled them in, stops fill too well."
                 )
-        return None
+                return
 
     def require(self, who: str, bars_needed: int, columns: Iterable[str] = ()) -> None:
         """Refuses a market in which every asset is too short, or one lacks a column, for `who`."""
@@ -124,12 +123,15 @@ class Market:
         """Why no strategy may set one asset's bars against another's."""
         if bar_length(self.times[-RECENT_ROWS:]) >= DAY:
             return None
-        named = ((name, pd.DatetimeIndex(bars.index)) for name, bars in self.bars.items())
-        first, *others = {
-            stamps(x[-RECENT_ROWS:]).tobytes(): (name, x) for name, x in named
-        }.values()
-        pairs = (pair for other in others for pair in ((*first, *other), (*other, *first)))
-        return next(filter(None, starmap(stamping_fault, pairs)), None)
+        calendars = {
+            stamps(bars.index[-RECENT_ROWS:]).tobytes(): (name, pd.DatetimeIndex(bars.index))
+            for name, bars in self.bars.items()
+        }
+        first, *others = calendars.values()
+        for other in others:
+            if fault := stamping_fault(*first, *other) or stamping_fault(*other, *first):
+                return fault
+        return None
 
     def moment(self, time: Any) -> pd.Timestamp:
         """`time` on this market's clock. One without a zone is local; a market without is UTC."""

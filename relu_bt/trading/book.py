@@ -125,9 +125,15 @@ class Run:
         prices[assets], multipliers[assets] = self.last_prices, self.multiplier
         deposits = self.deposits.copy()
         deposits["bar"] = rows[deposits["bar"]]
-        changed = {"log": log, "rejections": rejections, "deposits": deposits}
-        changed["multipliers"] = multipliers  # type: ignore[assignment]
-        return replace(self, first=int(rows[self.first]), last_prices=prices, **changed)  # type: ignore[arg-type]
+        return replace(
+            self,
+            log=log,
+            first=int(rows[self.first]),
+            last_prices=prices,
+            rejections=rejections,
+            multipliers=multipliers,
+            deposits=deposits,
+        )
 
     @property
     def worth(self) -> Floats:

@@ -56,9 +56,8 @@ class Hunt:
         paths = self._low + shares * (self._high - self._low)
         losses = self.consider(paths)
         for _ in range(rounds):
-            kept = np.argsort(-losses, kind="stable")[: max(len(losses) * 3 // 4, count // 8)][
-                :count
-            ]
+            survivors = min(max(len(losses) * 3 // 4, count // 8), count)
+            kept = np.argsort(-losses, kind="stable")[:survivors]
             paths, losses = paths[kept], losses[kept]
             parents = np.arange(count) % len(kept)
             tries = self._varied(paths[parents, 0], np.zeros(count, np.intp))[:, None]
